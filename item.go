@@ -1,0 +1,70 @@
+package delayqueue
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// Item is a scheduled value with all that the queue knows about it. Handlers,
+// hooks and snapshots get copies, in which Value is copied shallowly.
+type Item[T any] struct {
+	// ID names the item. It has 1 to 1024 bytes and is unique across topics.
+	ID string
+
+	// Value is the caller's payload.
+	Value T
+
+	// DueAt is the earliest time at which the item may start. It carries
+	// neither the location nor the monotonic reading of the time that was
+	// given, so compare it with [time.Time.Equal].
+	DueAt time.Time
+
+	// Topic is a free label, for example for [ByTopic].
+	Topic string
+
+	// Priority orders the item among those that are due.
+	Priority Priority
+
+	// Timeout limits each attempt. Zero means [Options.Timeout].
+	Timeout time.Duration
+
+	// Attempt is 1 for the first run. In a snapshot it is the run that comes next.
+	Attempt int
+}
+
+// Priority decides which of the due items starts first. It never makes an item
+// early, and it is strict: a steady stream of higher items starves the lower.
+type Priority int
+
+// The priorities. Any other value is refused.
+const (
+	PriorityLow    Priority = -1
+	PriorityNormal Priority = 0
+	PriorityHigh   Priority = 1
+)
+
+// Handler does the work of a due item. It returns nil for success and an error
+// for a failed attempt; [Permanent], [RetryAfter] and [Snooze] steer what
+// follows. A panic or a [runtime.Goexit] is a failure too.
+//
+// ctx ends when the attempt times out or the queue is closed. A handler may
+// call any method of its queue except WaitIdle and Shutdown, which would wait
+// for the handler itself.
+type Handler[T any] func(ctx context.Context, item Item[T]) error
+
+// ByTopic returns a handler that passes each item to the handler for its topic.
+// The key "" serves items that have no topic. An item whose topic has no
+// handler, or a nil one, fails with [ErrUnknownTopic] and is retried like any
+// other failure. The map is copied.
+func ByTopic[T any](handlers map[string]Handler[T]) Handler[T] {
+	handlers = maps.Clone(handlers)
+	return func(ctx context.Context, item Item[T]) error {
+		handler := handlers[item.Topic]
+		if handler == nil {
+			return fmt.Errorf("%w %q; give ByTopic a handler for it", ErrUnknownTopic, item.Topic)
+		}
+		return handler(ctx, item)
+	}
+}

@@ -1,0 +1,120 @@
+package delayqueue
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
+)
+
+const defaultConcurrency = 16
+
+// Options configure a queue. [New] and [NewPull] copy them. A nil *Options, or
+// a zero field, means the default.
+type Options[T any] struct {
+	// Clock is the source of time. Tests pass a [clock.Mock]. The default is
+	// the system's clock.
+	Clock clock.Clock
+
+	// WallClock makes pending items follow the time of day: after a suspend or
+	// a step of the system clock they fall due by the new time, within a
+	// second. For that the queue wakes once a second while an item waits. By
+	// default the queue follows the monotonic clock, which no step moves.
+	WallClock bool
+
+	// Concurrency is the most handlers that run at once. The default is 16.
+	Concurrency int
+
+	// MaxPending is the number of pending items at which a new id gets
+	// [ErrFull]. Retries, snoozes, successors of running items and Restore may
+	// exceed it. The default is no limit.
+	MaxPending int
+
+	// Timeout limits each attempt of an item that has no timeout of its own.
+	// It ends the handler's context with [context.DeadlineExceeded], but the
+	// attempt lasts until the handler returns, and a late nil is a success.
+	// With an injected fake Clock the context shows no Deadline. The default
+	// is no limit.
+	Timeout time.Duration
+
+	// Retry says what follows a failed attempt. The default is no retry.
+	Retry RetryPolicy
+
+	// OnError is called for each failed attempt, once its outcome is recorded.
+	// It runs on the attempt's worker, and the id does not start again before
+	// it returns. Like a handler, it may call any method but WaitIdle and
+	// Shutdown. If it panics, that is logged and added to LastError.
+	OnError func(item Item[T], err error)
+
+	// OnDead is called once for each item that is given up on, after OnError
+	// and on the same terms. The default logs one error line through
+	// [slog.Default], without the value.
+	OnDead func(item Item[T], err error)
+}
+
+// resolved returns a checked copy of o, which may be nil, with defaults filled in.
+func (o *Options[T]) resolved() (Options[T], error) {
+	var r Options[T]
+	if o != nil {
+		r = *o
+	}
+	r.Concurrency = cmp.Or(r.Concurrency, defaultConcurrency)
+	r.MaxPending = cmp.Or(r.MaxPending, math.MaxInt)
+	if r.OnDead == nil {
+		r.OnDead = func(item Item[T], err error) {
+			rules.LogDead(slog.Default(), item.ID, item.Topic, item.Attempt, err)
+		}
+	}
+	return r, cmp.Or(
+		rules.CheckCount("Options.Concurrency", r.Concurrency),
+		rules.CheckCount("Options.MaxPending", r.MaxPending),
+		rules.CheckWait("Options.Timeout", r.Timeout),
+		rules.CheckCount("Options.Retry.MaxAttempts", r.Retry.MaxAttempts),
+	)
+}
+
+// checkPull refuses the options that mean nothing without a handler.
+func (o *Options[T]) checkPull() error {
+	var name string
+	switch {
+	case o == nil:
+		return nil
+	case o.Concurrency != 0:
+		name = "Concurrency"
+	case o.Timeout != 0:
+		name = "Timeout"
+	case o.Retry.MaxAttempts != 0 || o.Retry.Backoff != nil:
+		name = "Retry"
+	case o.OnError != nil:
+		name = "OnError"
+	case o.OnDead != nil:
+		name = "OnDead"
+	default:
+		return nil
+	}
+	return fmt.Errorf("delayqueue: Options.%s needs a handler; leave it out or use New", name)
+}
+
+// ItemOption adjusts one call of Schedule, ScheduleAt, Add or Restore. Passing
+// one allocates nothing. Of two options of one kind the later wins, and the
+// zero ItemOption does nothing.
+type ItemOption rules.Option
+
+// WithTopic sets [Item.Topic]. Topics do not separate ids: scheduling an id
+// under another topic replaces the item.
+func WithTopic(topic string) ItemOption { return rules.WithTopic(topic) }
+
+// WithPriority sets [Item.Priority].
+func WithPriority(p Priority) ItemOption { return rules.WithPriority(int(p)) }
+
+// WithTimeout sets [Item.Timeout].
+func WithTimeout(d time.Duration) ItemOption { return rules.WithTimeout(d) }
+
+// IfAbsent leaves an id that is pending or running as it is. Schedule and
+// ScheduleAt then return [ErrExists], and Restore skips the item.
+func IfAbsent() ItemOption { return rules.IfAbsent() }
