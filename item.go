@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // Item is a scheduled value with all that the queue knows about it. Handlers,
@@ -32,6 +34,10 @@ type Item[T any] struct {
 
 	// Attempt is 1 for the first run. In a snapshot it is the run that comes next.
 	Attempt int
+}
+
+func (i *Item[T]) traits() rules.Traits {
+	return rules.Traits{Topic: i.Topic, Priority: int(i.Priority), Timeout: i.Timeout, Attempt: i.Attempt}
 }
 
 // Priority decides which of the due items starts first. It never makes an item

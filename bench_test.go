@@ -1,0 +1,201 @@
+package delayqueue_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+const benchItems = 1_000_000
+
+// benchIDs has twice as many ids as a queue holds, for churn.
+var benchIDs = sync.OnceValue(func() []string {
+	ids := make([]string, 2*benchItems)
+	for i := range ids {
+		ids[i] = "order:" + strconv.Itoa(i)
+	}
+	return ids
+})
+
+// delays gives the delay of the i-th item.
+type delays func(i int) time.Duration
+
+func fixedDelay(int) time.Duration  { return 30 * time.Minute }
+func randomDelay(int) time.Duration { return 30*time.Minute + rand.N(time.Hour) }
+
+func withEachDelay(b *testing.B, bench func(*testing.B, delays)) {
+	b.Run("fixed", func(b *testing.B) { bench(b, fixedDelay) })
+	b.Run("random", func(b *testing.B) { bench(b, randomDelay) })
+}
+
+type benchQueue struct {
+	*delayqueue.DelayQueue[int64]
+	b   *testing.B
+	ids []string
+}
+
+func newBenchQueue(b *testing.B) benchQueue {
+	q, err := delayqueue.New(func(context.Context, delayqueue.Item[int64]) error { return nil }, nil)
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, q.Close()) })
+	b.ReportAllocs()
+	return benchQueue{q, b, benchIDs()}
+}
+
+func (q benchQueue) schedule(i int, delay time.Duration, opts ...delayqueue.ItemOption) {
+	if err := q.Schedule(q.ids[i], int64(i), delay, opts...); err != nil {
+		q.b.Fatal(err)
+	}
+}
+
+func (q benchQueue) cancel(i int) {
+	if !q.Cancel(q.ids[i]) {
+		q.b.Fatalf("%s was not pending", q.ids[i])
+	}
+}
+
+func (q benchQueue) fill(n int, delay delays) {
+	for i := range n {
+		q.schedule(i, delay(i))
+	}
+}
+
+// inRounds splits b.N operations into rounds of up to benchItems, each after an
+// untimed setup on an empty queue.
+func (q benchQueue) inRounds(setup, round func(n int)) {
+	q.b.ResetTimer()
+	for left := q.b.N; left > 0; left -= benchItems {
+		q.b.StopTimer()
+		q.Clear()
+		setup(min(left, benchItems))
+		runtime.GC()
+		q.b.StartTimer()
+		round(min(left, benchItems))
+	}
+}
+
+// BenchmarkSchedule fills an empty queue, so its bytes include all growth.
+func BenchmarkSchedule(b *testing.B) {
+	bench := func(b *testing.B, delay delays) {
+		q := newBenchQueue(b)
+		q.inRounds(func(int) {}, func(n int) { q.fill(n, delay) })
+	}
+	withEachDelay(b, bench)
+	b.Run("descending", func(b *testing.B) {
+		bench(b, func(i int) time.Duration { return time.Hour - time.Duration(i)*time.Millisecond })
+	})
+	b.Run("two-delays", func(b *testing.B) {
+		bench(b, func(i int) time.Duration { return time.Duration(1+i%2) * time.Hour })
+	})
+}
+
+func BenchmarkOverride(b *testing.B) {
+	withEachDelay(b, func(b *testing.B, delay delays) {
+		q := newBenchQueue(b)
+		q.fill(benchItems, delay)
+		for b.Loop() {
+			i := rand.N(benchItems)
+			q.schedule(i, delay(i))
+		}
+	})
+}
+
+func BenchmarkCancel(b *testing.B) {
+	withEachDelay(b, func(b *testing.B, delay delays) {
+		q, shuffled := newBenchQueue(b), rand.Perm(benchItems)
+		q.inRounds(func(int) { q.fill(benchItems, delay) }, func(n int) {
+			for _, i := range shuffled[:n] {
+				q.cancel(i)
+			}
+		})
+	})
+}
+
+// BenchmarkChurn schedules one id and cancels a random other, at a steady size.
+func BenchmarkChurn(b *testing.B) {
+	for _, size := range []int{10_000, benchItems} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			withEachDelay(b, func(b *testing.B, delay delays) {
+				q := newBenchQueue(b)
+				q.fill(size, delay)
+				pending, absent := rand.Perm(size), size
+				for b.Loop() {
+					victim := &pending[rand.N(size)]
+					q.schedule(absent, delay(absent))
+					q.cancel(*victim)
+					*victim, absent = absent, *victim
+				}
+			})
+		})
+	}
+}
+
+func BenchmarkScheduleCancelWithOptions(b *testing.B) {
+	q := newBenchQueue(b)
+	q.fill(1000, fixedDelay)
+	for b.Loop() {
+		q.schedule(1000, time.Hour, delayqueue.WithTopic("close"), delayqueue.WithTimeout(time.Second),
+			delayqueue.WithPriority(delayqueue.PriorityHigh), delayqueue.IfAbsent())
+		q.cancel(1000)
+	}
+}
+
+// overdueItems returns n items that fell due in the order that delay gives.
+func overdueItems(n int, delay delays) []delayqueue.Item[int64] {
+	items, start := make([]delayqueue.Item[int64], n), time.Now().Add(-2*time.Hour)
+	for i := range items {
+		items[i] = delayqueue.Item[int64]{ID: benchIDs()[i], Value: int64(i), DueAt: start.Add(delay(i))}
+	}
+	return items
+}
+
+// BenchmarkDeliver drains a queue whose items are all due.
+func BenchmarkDeliver(b *testing.B) {
+	withEachDelay(b, func(b *testing.B, delay delays) {
+		q := newBenchQueue(b)
+		q.inRounds(func(n int) {
+			q.Pause()
+			require.NoError(b, q.Restore(overdueItems(n, delay)))
+		}, func(int) {
+			q.Resume()
+			require.NoError(b, q.WaitIdle(b.Context()))
+		})
+		require.EqualValues(b, b.N, q.Stats().Succeeded)
+	})
+}
+
+// BenchmarkRestore is per item, to compare with BenchmarkSchedule.
+func BenchmarkRestore(b *testing.B) {
+	withEachDelay(b, func(b *testing.B, delay delays) {
+		q, items := newBenchQueue(b), overdueItems(min(b.N, benchItems), delay)
+		q.Pause()
+		q.inRounds(func(int) {}, func(n int) { require.NoError(b, q.Restore(items[:n])) })
+	})
+}
+
+// BenchmarkMemory reports the heap's growth for each of a million items, whose
+// ids are allocated beforehand.
+func BenchmarkMemory(b *testing.B) {
+	heapBytes := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	q := newBenchQueue(b)
+	for b.Loop() {
+		q.Clear()
+		before := heapBytes()
+		q.fill(benchItems, randomDelay)
+		b.ReportMetric((heapBytes()-before)/benchItems, "B/item")
+	}
+}

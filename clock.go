@@ -1,0 +1,211 @@
+package delayqueue
+
+import (
+	"context"
+	"math"
+	"reflect"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
+)
+
+// instant is a time on the clock that the queue follows, in nanoseconds since
+// the queue was made.
+type instant int64
+
+const (
+	never instant = math.MaxInt64
+
+	// horizon is the earliest instant that stands for a time exactly.
+	horizon = instant(-250 * 365 * 24 * time.Hour)
+
+	// stepTolerance is how far the wall and monotonic clocks may seem to drift
+	// before that counts as a step. They are not read at quite the same moment.
+	stepTolerance = time.Millisecond
+
+	// wallClockPoll bounds the sleep under Options.WallClock, as no timer notices a step.
+	wallClockPoll = time.Second
+)
+
+// after returns the deadline d after i. d is not negative.
+func (i instant) after(d time.Duration) deadline {
+	if sum := i + instant(d); sum >= i {
+		return deadline{instant: sum}
+	}
+	return deadline{instant: never}
+}
+
+// since returns how long before i the instant earlier is, or zero if it is later.
+func (i instant) since(earlier instant) time.Duration {
+	if earlier >= i {
+		return 0
+	}
+	return time.Duration(min(uint64(i-earlier), math.MaxInt64))
+}
+
+// deadline is a due time. One from before the horizon is kept as it was given,
+// and its instant only puts it in order, to the second.
+type deadline struct {
+	instant instant
+	longAgo *time.Time
+}
+
+// calendar converts between instants and wall times. While it stays the same,
+// the conversion is exact in both directions.
+type calendar struct {
+	origin time.Time // the wall time of instant 0, with no monotonic reading
+}
+
+func (c calendar) timeOf(d deadline) time.Time {
+	if d.longAgo != nil {
+		return *d.longAgo
+	}
+	return c.origin.Add(time.Duration(d.instant))
+}
+
+func (c calendar) deadlineOf(t time.Time) deadline {
+	if i := instant(t.Sub(c.origin)); i >= horizon {
+		return deadline{instant: i}
+	}
+	const room = uint64(horizon - math.MinInt64)
+	seconds, longAgo := uint64(c.origin.Unix()-t.Unix()), t
+	return deadline{horizon - instant(min(seconds, room)), &longAgo}
+}
+
+// timeline is the queue's view of its clock. The queue's lock guards it.
+type timeline struct {
+	calendar
+	clock clock.Clock
+	start time.Time
+
+	system      bool          // the clock is the system's, not a fake
+	followsWall bool          // Options.WallClock
+	maxSleep    time.Duration // the longest that the timer may be armed for
+
+	// read returns the wall time and the monotonic time since start. Tests
+	// replace it to make the two drift apart.
+	read func() (wall time.Time, elapsed time.Duration)
+}
+
+func newTimeline(c clock.Clock, followsWall bool) *timeline {
+	system := clock.New()
+	if c == nil {
+		c = system
+	}
+	t := &timeline{
+		clock:       c,
+		start:       c.Now(),
+		system:      reflect.TypeOf(c) == reflect.TypeOf(system),
+		followsWall: followsWall,
+		maxSleep:    math.MaxInt64,
+	}
+	if _, mock := c.(*clock.Mock); followsWall && !mock {
+		t.maxSleep = wallClockPoll
+	}
+	t.read = func() (time.Time, time.Duration) {
+		now := c.Now()
+		return now.Round(0), now.Sub(t.start)
+	}
+	t.origin = t.measureOrigin()
+	return t
+}
+
+// elapsed returns the monotonic time since the queue was made.
+func (t *timeline) elapsed() time.Duration {
+	if t.system {
+		return time.Since(t.start) // half the cost of time.Now
+	}
+	_, elapsed := t.read()
+	return elapsed
+}
+
+// now returns the current instant.
+func (t *timeline) now() instant {
+	if t.followsWall {
+		return t.sync()
+	}
+	return instant(t.elapsed())
+}
+
+// sync returns the current instant and brings the calendar up to date with any
+// step or suspend. Call it before converting a time.
+func (t *timeline) sync() instant {
+	wall, elapsed := t.read()
+	sinceOrigin := wall.Sub(t.origin)
+	if t.followsWall {
+		return instant(sinceOrigin)
+	}
+	if (sinceOrigin - elapsed).Abs() > stepTolerance {
+		if origin := t.measureOrigin(); origin.Sub(t.origin).Abs() > stepTolerance {
+			t.origin = origin
+		}
+	}
+	return instant(elapsed)
+}
+
+// measureOrigin takes the latest of three estimates, because an interruption
+// between reading the wall clock and the monotonic one makes an estimate early.
+func (t *timeline) measureOrigin() time.Time {
+	var origin time.Time
+	for i := range 3 {
+		wall, elapsed := t.read()
+		if estimate := wall.Add(-elapsed); i == 0 || estimate.After(origin) {
+			origin = estimate
+		}
+	}
+	return origin
+}
+
+// when is a due time as a caller gave it: at if that is set, or else a delay.
+type when struct {
+	delay time.Duration
+	at    *time.Time
+}
+
+// resolve checks w and returns its deadline and the current instant.
+func (t *timeline) resolve(w when) (due deadline, now instant, err error) {
+	if w.at != nil {
+		now = t.sync()
+		return t.deadlineOf(*w.at), now, rules.CheckTime(*w.at, t.timeOf(deadline{instant: now}))
+	}
+	now = t.now()
+	return now.after(w.delay), now, rules.CheckWait("delay", w.delay)
+}
+
+// clockTimer is what the queue uses of a timer.
+type clockTimer interface {
+	Reset(d time.Duration) bool
+	Stop() bool
+}
+
+// afterFunc is the only kind of timer in use, because a mock's channel timers
+// send while they hold its lock.
+func (t *timeline) afterFunc(d time.Duration, fn func()) clockTimer {
+	return t.clock.AfterFunc(d, fn)
+}
+
+// withTimeout is context.WithTimeout on the queue's clock, for a parent that
+// carries no values.
+func (t *timeline) withTimeout(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	if t.system {
+		return context.WithTimeout(parent, d)
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	timer := t.afterFunc(d, func() { cancel(context.DeadlineExceeded) })
+	return fakeTimeoutContext{ctx}, func() {
+		timer.Stop()
+		cancel(context.Canceled)
+	}
+}
+
+// fakeTimeoutContext reports its cause as its error. It has no Deadline, since
+// one in fake time would fail every real dial that the handler makes.
+type fakeTimeoutContext struct{ context.Context }
+
+func (c fakeTimeoutContext) Err() error { return context.Cause(c.Context) }
+
+// Value hides the inner context from derived ones, which would otherwise attach
+// to it directly and end with Canceled.
+func (fakeTimeoutContext) Value(any) any { return nil }

@@ -1,0 +1,107 @@
+package delayqueue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/delayqueue/delayqueue/internal/table"
+)
+
+// Get returns the pending item with this id. An item that is running is not pending.
+func (q *DelayQueue[T]) Get(id string) (Item[T], bool) {
+	key := q.pending.key(id)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	slot := q.pending.find(key)
+	if slot == table.None {
+		return Item[T]{}, false
+	}
+	q.time.sync()
+	r := q.pending.read(slot)
+	return r.item(q.time.calendar), true
+}
+
+// Upcoming returns the first n items of [DelayQueue.Pending], or all if there
+// are fewer. Its cost depends on n, not on the size of the queue.
+func (q *DelayQueue[T]) Upcoming(n int) []Item[T] {
+	return itemsOf(q.snapshot(func() []record[T] { return q.pending.earliest(n) }))
+}
+
+// Pending returns a copy of all pending items at one instant, by DueAt and then
+// in scheduling order. Other calls wait while it copies, but not while it sorts.
+func (q *DelayQueue[T]) Pending() []Item[T] {
+	// The slack is for items that arrive before the lock is taken again.
+	n := q.Len()
+	buffer := make([]record[T], 0, n+n/16)
+	records, calendar := q.snapshot(func() []record[T] { return q.pending.appendAll(buffer) })
+	slices.SortFunc(records, func(a, b record[T]) int { return a.rank().compare(b.rank()) })
+	return itemsOf(records, calendar)
+}
+
+// snapshot calls collect under the lock and adds the calendar of that moment.
+func (q *DelayQueue[T]) snapshot(collect func() []record[T]) ([]record[T], calendar) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.time.sync()
+	return collect(), q.time.calendar
+}
+
+func itemsOf[T any](records []record[T], calendar calendar) []Item[T] {
+	items := make([]Item[T], len(records))
+	for i := range records {
+		items[i] = records[i].item(calendar)
+	}
+	return items
+}
+
+// Len returns the number of pending items.
+func (q *DelayQueue[T]) Len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.pending.len()
+}
+
+// LastError returns the latest failed attempt as a [*HandlerError], or nil if
+// none has failed. Later successes leave it. If a hook or the backoff panicked
+// over that attempt, the error also wraps a [*PanicError] for that.
+func (q *DelayQueue[T]) LastError() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.lastErr
+}
+
+// Stats is a queue's state at one instant. It always holds that
+//
+//	Scheduled = Pending + Running + Succeeded + Replaced + Canceled + Dead
+type Stats struct {
+	Pending int // items that wait, due or not
+	Running int // attempts whose outcome is not recorded yet
+	Overrun int // running attempts that are past their timeout
+
+	// Lag is how long the oldest due item has waited to start, or zero.
+	Lag time.Duration
+
+	// Items, since the queue was made.
+	Scheduled uint64 // accepted by Schedule, ScheduleAt, Add or Restore
+	Replaced  uint64 // superseded by an item with the same id
+	Canceled  uint64 // removed by Cancel or Clear
+	Succeeded uint64 // handled without an error, or taken
+	Dead      uint64 // given up on
+
+	// Attempts, since the queue was made.
+	Failed  uint64 // ended in an error or a panic
+	Retried uint64 // failed, and left the item pending for another
+}
+
+// Stats returns the queue's gauges and totals. Its cost does not depend on the
+// number of pending items.
+func (q *DelayQueue[T]) Stats() Stats {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	stats := q.counts
+	stats.Pending = q.pending.len()
+	stats.Lag = q.time.now().since(q.pending.oldest())
+	stats.Overrun = q.overrunLocked()
+	return stats
+}

@@ -1,0 +1,149 @@
+package delayqueue
+
+import (
+	"slices"
+
+	"github.com/delayqueue/delayqueue/internal/table"
+)
+
+// looseLimit is how many out-of-order items are sorted into one run.
+const looseLimit = 512
+
+// lane keeps some of a table's items in rank order.
+//
+// Items are chained into sorted runs, and only the first of each run is in a
+// heap. With one fixed delay every item extends the same run, so adding,
+// removing and taking cost O(1). An item that would break the order waits among
+// the loose ones until there are enough of them to make a run of their own.
+//
+// Invariant: Next leads to a later item of the same run, or is None. Prev leads
+// back or, for the first of a run and for a loose item, is its heap position.
+type lane[T any] struct {
+	items *table.Table[T]
+	runs  minHeap    // the first item of each run
+	loose minHeap    // fewer than looseLimit items that are in no run
+	tail  table.Slot // the last item of the run that may be extended, or None
+}
+
+func newLane[T any](items *table.Table[T]) lane[T] {
+	return lane[T]{items: items, tail: table.None}
+}
+
+func rankOf(n *table.Node) rank { return rank{instant(n.Due), order(n.Order)} }
+
+func heapEntryOf(slot table.Slot, n *table.Node) heapEntry {
+	return heapEntry{rankOf(n), slot, &n.Prev}
+}
+
+func (l *lane[T]) node(slot table.Slot) *table.Node { return &l.items.At(slot).Node }
+
+// first returns the earliest item's entry, or nil. It is valid until the lane changes.
+func (l *lane[T]) first() *heapEntry {
+	var first *heapEntry
+	if len(l.runs) > 0 {
+		first = &l.runs[0]
+	}
+	if len(l.loose) > 0 && (first == nil || l.loose[0].before(first.rank)) {
+		first = &l.loose[0]
+	}
+	return first
+}
+
+// add links in an item whose rank is set.
+func (l *lane[T]) add(slot table.Slot) {
+	n := l.node(slot)
+	n.Next = table.None
+	if l.tail == table.None {
+		l.runs.push(heapEntryOf(slot, n))
+		l.tail = slot
+	} else if last := l.node(l.tail); rankOf(last).before(rankOf(n)) {
+		last.Next, n.Prev = slot, l.tail
+		l.tail = slot
+	} else if l.loose.push(heapEntryOf(slot, n)); len(l.loose) == looseLimit {
+		l.chainLoose()
+	}
+}
+
+// chainLoose turns the loose items into a run. That run is the one to extend
+// from now on, so a far-off item at the old tail cannot keep the rest loose.
+func (l *lane[T]) chainLoose() {
+	slices.SortFunc(l.loose, func(a, b heapEntry) int { return a.compare(b.rank) })
+	l.runs.push(l.loose[0])
+	l.tail = l.loose[0].slot
+	for _, e := range l.loose[1:] {
+		l.node(l.tail).Next, l.node(e.slot).Prev = e.slot, l.tail
+		l.tail = e.slot
+	}
+	clear(l.loose)
+	l.loose = l.loose[:0]
+}
+
+// remove unlinks an item. It stays in the table.
+func (l *lane[T]) remove(slot table.Slot) {
+	n := l.node(slot)
+	if l.tail == slot {
+		l.tail = max(n.Prev, table.None)
+	}
+	if n.Prev >= 0 {
+		l.node(n.Prev).Next = n.Next
+		if n.Next != table.None {
+			l.node(n.Next).Prev = n.Prev
+		}
+		return
+	}
+	heap, i := l.heapOf(slot, n)
+	if n.Next == table.None {
+		heap.remove(i)
+	} else {
+		heap.replace(i, heapEntryOf(n.Next, l.node(n.Next)))
+	}
+}
+
+// moved mends the links to an item that the table has moved.
+func (l *lane[T]) moved(from, to table.Slot) {
+	n := l.node(to)
+	if l.tail == from {
+		l.tail = to
+	}
+	if n.Next != table.None {
+		l.node(n.Next).Prev = to
+	}
+	if n.Prev >= 0 {
+		l.node(n.Prev).Next = to
+	} else {
+		heap, i := l.heapOf(from, n)
+		(*heap)[i] = heapEntryOf(to, n)
+	}
+}
+
+// heapOf finds an item that is loose or the first of its run.
+func (l *lane[T]) heapOf(slot table.Slot, n *table.Node) (heap *minHeap, index int) {
+	index = int(^n.Prev)
+	if index < len(l.loose) && l.loose[index].slot == slot {
+		return &l.loose, index
+	}
+	return &l.runs, index
+}
+
+// visitRoots and visitFollowers show the lane as a forest in which each item
+// comes before all that are below it, so it can be read in order from the top.
+func (l *lane[T]) visitRoots(visit func(table.Slot)) {
+	for _, heap := range []minHeap{l.runs, l.loose} {
+		if len(heap) > 0 {
+			visit(heap[0].slot)
+		}
+	}
+}
+
+func (l *lane[T]) visitFollowers(slot table.Slot, visit func(table.Slot)) {
+	n := l.node(slot)
+	if n.Next != table.None {
+		visit(n.Next)
+	}
+	if n.Prev < 0 {
+		heap, i := l.heapOf(slot, n)
+		for _, child := range heap.children(i) {
+			visit(child.slot)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package delayqueue
+
+import "context"
+
+// state only moves forward.
+type state uint8
+
+const (
+	open     state = iota
+	draining       // Shutdown waits: nothing starts, but writes are accepted
+	closed
+)
+
+func (q *DelayQueue[T]) startingLocked() bool { return q.state == open && !q.paused }
+
+// Pause keeps items from starting until [DelayQueue.Resume]. Running attempts
+// go on, and so do their timeouts. Writes are accepted as usual. Pauses do not
+// nest: one Resume undoes any number.
+func (q *DelayQueue[T]) Pause() { q.setPaused(true) }
+
+// Resume undoes [DelayQueue.Pause]. What fell due meanwhile starts in order.
+func (q *DelayQueue[T]) Resume() { q.setPaused(false) }
+
+func (q *DelayQueue[T]) setPaused(paused bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.paused = paused
+	q.dispatchLocked(q.time.now())
+}
+
+// WaitIdle returns nil once no item is due and no handler or hook runs; on a
+// paused queue, once none runs. It reads the clock itself, so a test can
+// advance a mock, call WaitIdle and assert.
+//
+// It returns ctx's error if that ends first, and [ErrClosed] if the queue stops.
+// A handler or hook must not call it.
+func (q *DelayQueue[T]) WaitIdle(ctx context.Context) error {
+	for {
+		q.mu.Lock()
+		q.dispatchLocked(q.time.now())
+		state, gone := q.state, q.workersGoneLocked()
+		q.mu.Unlock()
+
+		switch {
+		case state == closed, state == draining && gone == nil:
+			return ErrClosed
+		case gone == nil:
+			return nil
+		}
+		select {
+		case <-gone:
+		case <-q.ctx.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// workersGoneLocked returns a channel that is closed when the last worker
+// retires, or nil if there is no worker.
+func (q *DelayQueue[T]) workersGoneLocked() <-chan struct{} {
+	if q.workers.count > 0 && q.workers.gone == nil {
+		q.workers.gone = make(chan struct{})
+	}
+	return q.workers.gone
+}
+
+// Shutdown stops the queue gracefully. It starts nothing more, waits for the
+// running handlers and hooks, and closes the queue. Writes are accepted until
+// then. Pending items are neither run nor saved: to hand them over, pass
+// [DelayQueue.Pending] to another queue's [DelayQueue.Restore].
+//
+// If ctx ends while a handler or hook runs, Shutdown does what
+// [DelayQueue.Close] does and returns ctx's error. So nil always means that
+// none is running, also after Close or an earlier Shutdown. A handler or hook
+// must not call it.
+func (q *DelayQueue[T]) Shutdown(ctx context.Context) error {
+	q.mu.Lock()
+	q.state = max(q.state, draining)
+	q.timer.disarm()
+	gone := q.workersGoneLocked()
+	q.mu.Unlock()
+
+	if gone == nil {
+		return q.Close()
+	}
+	select {
+	case <-gone:
+	case <-ctx.Done():
+	}
+	if busy := q.close(); busy {
+		return ctx.Err()
+	}
+	<-gone // a worker that was only on its way retires at once
+	return nil
+}
+
+// Close stops the queue at once. It cancels the contexts of running handlers,
+// does not wait for them and ignores their results. When it returns their items
+// are pending again with the attempt unspent, unless they were canceled or
+// replaced, so after a handover they may run twice.
+//
+// From then on writes and WaitIdle give [ErrClosed], while reads, Cancel and
+// Clear still work. Close may be repeated, also from a handler, and returns nil.
+func (q *DelayQueue[T]) Close() error {
+	q.close()
+	return nil
+}
+
+// close reports whether a handler or hook was still running.
+func (q *DelayQueue[T]) close() (busy bool) {
+	q.mu.Lock()
+	q.state = closed
+	q.timer.disarm()
+	for _, r := range q.runs {
+		q.interruptLocked(r)
+	}
+	busy = len(q.runs) > 0
+	q.cancel()
+	q.mu.Unlock()
+
+	<-q.timer.exited
+	return busy
+}

@@ -1,0 +1,115 @@
+package delayqueue
+
+// timer is the queue's one timer and the goroutine that answers it. The
+// queue's lock guards it, so it is armed by the time the call that changed the
+// schedule returns, and a mock clock that is advanced next cannot miss it.
+type timer struct {
+	time    *timeline
+	timer   clockTimer // made on first use
+	armedAt instant    // it fires by then; never if it is stopped
+	fired   chan struct{}
+	exited  chan struct{}
+}
+
+// startTimer starts the goroutine, which calls onFire after each firing until
+// stop is closed. onFire must disarm the timer before it arms it again.
+func startTimer(time *timeline, stop <-chan struct{}, onFire func()) *timer {
+	t := &timer{time: time, armedAt: never, fired: make(chan struct{}, 1), exited: make(chan struct{})}
+	go func() {
+		defer close(t.exited)
+		for {
+			select {
+			case <-t.fired:
+				onFire()
+			case <-stop:
+				return
+			}
+		}
+	}()
+	return t
+}
+
+// arm makes the timer fire by due, which is after now. It reports false if due
+// has come in the meantime.
+func (t *timer) arm(due, now instant) bool {
+	// A system timer that is set too early stays: one idle firing costs less
+	// than a reset each time the first item is canceled.
+	if due == t.armedAt || due > t.armedAt && t.time.system {
+		return true
+	}
+	t.reset(due, now)
+	if t.time.system {
+		return true
+	}
+
+	// A fake clock may have jumped since now was read, which leaves the timer
+	// late by the jump. The tries are few as some fakes move on every reading.
+	for range 3 {
+		again := t.time.now()
+		if again == now {
+			break
+		}
+		if now = again; due <= now {
+			return false
+		}
+		t.reset(due, now)
+	}
+	return true
+}
+
+func (t *timer) reset(due, now instant) {
+	t.armedAt = due
+	sleep := min(due.since(now), t.time.maxSleep)
+	if t.timer == nil {
+		t.timer = t.time.afterFunc(sleep, func() { signal(t.fired) })
+	} else {
+		t.timer.Reset(sleep)
+	}
+}
+
+func (t *timer) disarm() {
+	if t.armedAt != never {
+		t.armedAt = never
+		t.timer.Stop()
+	}
+}
+
+// signal leaves a token in a one-slot channel, unless one is there already.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// dispatchLocked is how anything comes to start. Whoever may have made an item
+// startable calls it: a write, the timer, Resume, and each consumer after it
+// takes an item or finds none. If an item is due it wakes one consumer, which
+// in turn wakes the next; otherwise it sets the timer for the earliest item.
+func (q *DelayQueue[T]) dispatchLocked(now instant) {
+	due := q.pending.nextStart()
+	switch {
+	case due == never || !q.startingLocked():
+		q.timer.disarm()
+	case due <= now || !q.timer.arm(due, now):
+		q.timer.disarm()
+		q.wakeLocked()
+	}
+}
+
+// retimeLocked follows the removal of items. It spares the common case a clock
+// reading, and leaves no stale timer on an empty queue or a fake clock.
+func (q *DelayQueue[T]) retimeLocked() {
+	if q.pending.len() == 0 {
+		q.timer.disarm()
+	} else if !q.time.system {
+		q.dispatchLocked(q.time.now())
+	}
+}
+
+func (q *DelayQueue[T]) onTimer() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.timer.disarm()
+	q.dispatchLocked(q.time.now())
+}
