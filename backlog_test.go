@@ -1,0 +1,149 @@
+package delayqueue
+
+import (
+	"cmp"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
+	"github.com/delayqueue/delayqueue/internal/seeded"
+	"github.com/delayqueue/delayqueue/internal/table"
+)
+
+// dueOrders give the due time of the i-th item to be scheduled.
+var dueOrders = map[string]func(rng *rand.Rand, i int) int{
+	"ascending":   func(_ *rand.Rand, i int) int { return i },
+	"descending":  func(_ *rand.Rand, i int) int { return -i },
+	"equal":       func(*rand.Rand, int) int { return 7 },
+	"alternating": func(_ *rand.Rand, i int) int { return i * (i%2*2 - 1) },
+	"two delays":  func(_ *rand.Rand, i int) int { return i + i%2*1e6 },
+	"random":      func(rng *rand.Rand, _ int) int { return rng.IntN(3000) },
+}
+
+type plainItem struct {
+	id                      string
+	due, sequence, priority int
+}
+
+func TestBacklogAgreesWithAMapAndSorting(t *testing.T) {
+	for name, dueOf := range dueOrders {
+		t.Run(name, func(t *testing.T) {
+			rng, b, want := seeded.Rand(t), newBacklog[int](), map[string]plainItem{}
+			sequence := 0
+			for _, phase := range []struct{ steps, putPercent int }{{9000, 95}, {20_000, 3}, {2000, 70}} {
+				for range phase.steps {
+					key := b.key(strconv.Itoa(rng.IntN(7000)))
+					slot := b.find(key)
+					if _, exists := want[key.ID]; exists != (slot != table.None) {
+						require.FailNow(t, "find is wrong", "id %s", key.ID)
+					}
+					if rng.IntN(100) < phase.putPercent {
+						sequence++
+						it := plainItem{key.ID, dueOf(rng, sequence), sequence, rng.IntN(9)/4 - 1}
+						want[it.id] = it
+						b.put(key, slot, recordOf(it), rng.IntN(50) == 0)
+					} else if slot != table.None {
+						delete(want, key.ID)
+						b.remove(key, slot)
+					}
+				}
+				checkLanes(t, &b)
+				require.Equal(t, sortedItems(want, false), plainItems(b.earliest(len(want))))
+			}
+
+			for id := range want {
+				b.release(id)
+			}
+			var taken []record[int]
+			for r, ok := b.takeDue(never); ok; r, ok = b.takeDue(never) {
+				taken = append(taken, r)
+			}
+			require.Equal(t, sortedItems(want, true), plainItems(taken))
+		})
+	}
+}
+
+func TestBacklogKeepsItsHeapsSmallInAnyOrder(t *testing.T) {
+	const n = 20 * looseLimit
+	for name, dueOf := range dueOrders {
+		rng, b := seeded.Rand(t), newBacklog[int]()
+		for i := range n {
+			b.put(b.key(strconv.Itoa(i)), table.None, recordOf(plainItem{due: dueOf(rng, i)}), false)
+		}
+		normal := &b.lanes[1]
+		assert.LessOrEqual(t, len(normal.runs), n/looseLimit+1, name)
+		if name == "ascending" || name == "equal" {
+			assert.Equal(t, 1, len(normal.runs)+len(normal.loose), name)
+		}
+	}
+}
+
+func TestBacklogCompactsAsItThinsOut(t *testing.T) {
+	const n, kept = 30_000, 300
+	b := newBacklog[int]()
+	for i := range n {
+		b.put(b.key(strconv.Itoa(i)), table.None, recordOf(plainItem{due: i}), false)
+	}
+	for _, i := range seeded.Rand(t).Perm(n)[kept:] {
+		key := b.key(strconv.Itoa(i))
+		b.remove(key, b.find(key))
+	}
+	assert.False(t, b.items.Sparse())
+	assert.Equal(t, kept, b.len())
+	checkLanes(t, &b)
+}
+
+func recordOf(it plainItem) *record[int] {
+	return &record[int]{value: it.sequence, due: deadline{instant: instant(it.due)}, Traits: rules.Traits{Priority: it.priority, Attempt: 1}}
+}
+
+func plainItems(records []record[int]) []plainItem {
+	var items []plainItem
+	for _, r := range records {
+		items = append(items, plainItem{r.id, int(r.due.instant), r.value, r.Priority})
+	}
+	return items
+}
+
+func sortedItems(items map[string]plainItem, byPriority bool) []plainItem {
+	return slices.SortedFunc(maps.Values(items), func(a, b plainItem) int {
+		if byPriority && a.priority != b.priority {
+			return b.priority - a.priority
+		}
+		return cmp.Or(a.due-b.due, a.sequence-b.sequence)
+	})
+}
+
+// checkLanes verifies the invariant of lane, and that each item is in exactly one.
+func checkLanes(t *testing.T, b *backlog[int]) {
+	reached := 0
+	for i := range b.lanes {
+		l := &b.lanes[i]
+		checkHeap(t, l.runs)
+		checkHeap(t, l.loose)
+		require.Less(t, len(l.loose), looseLimit)
+
+		tailSeen := l.tail == table.None
+		for _, head := range slices.Concat(l.runs, l.loose) {
+			require.Equal(t, heapEntryOf(head.slot, l.node(head.slot)), head)
+			for slot := head.slot; slot != table.None; slot = l.node(slot).Next {
+				reached++
+				n := l.node(slot)
+				require.Equal(t, i, order(n.Order).lane())
+				if n.Next == table.None {
+					tailSeen = tailSeen || slot == l.tail
+				} else if next := l.node(n.Next); next.Prev != slot || !rankOf(n).before(rankOf(next)) {
+					require.FailNow(t, "a run is broken", "after slot %d", slot)
+				}
+			}
+		}
+		require.True(t, tailSeen, "the tail ends a run")
+	}
+	require.Equal(t, b.len(), reached)
+}
