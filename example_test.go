@@ -1,0 +1,355 @@
+package delayqueue_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// check stands in for a program's error handling.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func printID(_ context.Context, item delayqueue.Item[int]) error {
+	fmt.Println(item.ID)
+	return nil
+}
+
+func closeIfUnpaid(_ context.Context, orderID int) error {
+	fmt.Println("closing order", orderID)
+	return nil
+}
+
+func Example() {
+	ctx := context.Background()
+
+	q, err := delayqueue.New(func(ctx context.Context, item delayqueue.Item[int]) error {
+		return closeIfUnpaid(ctx, item.Value) // an error is retried, with backoff
+	}, &delayqueue.Options[int]{Retry: delayqueue.RetryPolicy{MaxAttempts: 10}})
+	check(err)
+
+	check(q.Schedule("close:41", 41, 30*time.Minute))
+	check(q.Schedule("close:42", 42, 30*time.Minute))
+	q.Cancel("close:42") // paid in time
+
+	check(q.Shutdown(ctx))
+	for _, item := range q.Pending() {
+		fmt.Println(item.ID, "is due in", time.Until(item.DueAt).Round(time.Minute))
+	}
+	// Output: close:41 is due in 30m0s
+}
+
+// A 30-minute timeout is tested in milliseconds on a mock clock.
+func Example_mockClock() {
+	ctx := context.Background()
+	mock := clock.NewMock()
+	q, err := delayqueue.New(func(ctx context.Context, item delayqueue.Item[int]) error {
+		return closeIfUnpaid(ctx, item.Value)
+	}, &delayqueue.Options[int]{Clock: mock})
+	check(err)
+	check(q.Schedule("close:41", 41, 30*time.Minute))
+
+	mock.Add(29 * time.Minute)
+	check(q.WaitIdle(ctx))
+	fmt.Println("after 29 minutes:", q.Len(), "pending")
+
+	mock.Add(time.Minute)
+	check(q.WaitIdle(ctx))
+	fmt.Println("after 30 minutes:", q.Len(), "pending")
+
+	check(q.Close())
+	// Output:
+	// after 29 minutes: 1 pending
+	// closing order 41
+	// after 30 minutes: 0 pending
+}
+
+// Scheduling an id again replaces its item, which makes a debounce.
+func ExampleDelayQueue_Schedule() {
+	mock := clock.NewMock()
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[string]) error {
+		fmt.Println("saving", item.Value)
+		return nil
+	}, &delayqueue.Options[string]{Clock: mock})
+	check(err)
+
+	for _, draft := range []string{"H", "Hel", "Hello"} {
+		check(q.Schedule("save:letter", draft, 2*time.Second))
+		mock.Add(time.Second)
+	}
+	mock.Add(time.Second)
+	check(q.WaitIdle(context.Background()))
+	check(q.Close())
+	// Output: saving Hello
+}
+
+func ExampleDelayQueue_Add() {
+	q, err := delayqueue.New(printID, nil)
+	check(err)
+
+	id, err := q.Add(41, time.Hour)
+	check(err)
+	fmt.Println(q.Cancel(id), q.Cancel(id))
+	check(q.Close())
+	// Output: true false
+}
+
+func ExampleDelayQueue_Reschedule() {
+	mock := clock.NewMock()
+	q, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock})
+	check(err)
+	check(q.Schedule("close:41", 41, 30*time.Minute))
+	check(q.Schedule("close:42", 42, 45*time.Minute))
+
+	check(q.Reschedule("close:41", time.Hour))
+	for _, item := range q.Upcoming(10) {
+		fmt.Println(item.ID, mock.Until(item.DueAt))
+	}
+	fmt.Println(q.Reschedule("close:43", time.Hour))
+	check(q.Close())
+	// Output:
+	// close:42 45m0s
+	// close:41 1h0m0s
+	// delayqueue: item not found
+}
+
+// A reload from the database can run while the service already takes requests.
+func ExampleDelayQueue_Restore() {
+	q, err := delayqueue.New(printID, nil)
+	check(err)
+	unpaid := []delayqueue.Item[int]{
+		{ID: "close:41", Value: 41, DueAt: time.Now().Add(-time.Minute)},
+		{ID: "close:42", Value: 42, DueAt: time.Now().Add(-time.Minute)},
+	}
+
+	// Order 42 is extended after the rows were read, and the reload leaves it so.
+	check(q.Schedule("close:42", 42, time.Hour))
+	check(q.Restore(unpaid, delayqueue.IfAbsent()))
+
+	check(q.WaitIdle(context.Background()))
+	check(q.Close())
+	// Output: close:41
+}
+
+// A graceful stop, with the unfinished items handed over to another queue.
+func ExampleDelayQueue_Shutdown() {
+	mock := clock.NewMock()
+	old, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock})
+	check(err)
+	next, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock})
+	check(err)
+	check(old.Schedule("close:41", 41, 30*time.Minute))
+
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	if err := old.Shutdown(ctx); err != nil {
+		fmt.Println("interrupted handlers will run again:", err)
+	}
+	check(next.Restore(old.Pending()))
+
+	mock.Add(30 * time.Minute)
+	check(next.WaitIdle(ctx))
+	check(next.Close())
+	// Output: close:41
+}
+
+func ExampleDelayQueue_Pause() {
+	mock := clock.NewMock()
+	q, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock})
+	check(err)
+
+	q.Pause()
+	check(q.Schedule("close:41", 41, time.Minute))
+	mock.Add(5 * time.Minute)
+	stats := q.Stats()
+	fmt.Println(stats.Pending, "pending, lag", stats.Lag)
+
+	q.Resume()
+	check(q.WaitIdle(context.Background()))
+	check(q.Close())
+	// Output:
+	// 1 pending, lag 4m0s
+	// close:41
+}
+
+func ExampleDelayQueue_LastError() {
+	q, err := delayqueue.New(func(context.Context, delayqueue.Item[int]) error {
+		panic("a bug")
+	}, &delayqueue.Options[int]{Retry: delayqueue.RetryPolicy{MaxAttempts: 2}, Clock: clock.NewMock()})
+	check(err)
+	check(q.Schedule("close:41", 41, 0))
+	check(q.WaitIdle(context.Background()))
+
+	fmt.Println(q.LastError())
+	check(q.Close())
+	// Output: delayqueue: item "close:41" failed on attempt 1: delayqueue: panic: a bug
+}
+
+// A retry ladder, climbed one deadline at a time.
+func ExampleRetryPolicy() {
+	ctx := context.Background()
+	mock := clock.NewMock()
+	start := mock.Now()
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[int]) error {
+		fmt.Println("attempt", item.Attempt, "at", mock.Since(start))
+		return errors.New("the database is down")
+	}, &delayqueue.Options[int]{
+		Clock: mock,
+		Retry: delayqueue.RetryPolicy{
+			MaxAttempts: 4,
+			Backoff:     delayqueue.ExponentialBackoff(time.Second, time.Minute),
+		},
+		OnDead: func(item delayqueue.Item[int], err error) { fmt.Println("gave up on", item.ID+":", err) },
+	})
+	check(err)
+	check(q.Schedule("close:41", 41, time.Minute))
+
+	for q.Len() > 0 {
+		mock.Set(q.Upcoming(1)[0].DueAt)
+		check(q.WaitIdle(ctx))
+	}
+
+	check(q.Close())
+	// Output:
+	// attempt 1 at 1m0s
+	// attempt 2 at 1m1s
+	// attempt 3 at 1m3s
+	// attempt 4 at 1m7s
+	// gave up on close:41: the database is down
+}
+
+// Snooze, RetryAfter and Permanent let a handler choose what follows.
+func ExampleSnooze() {
+	mock := clock.NewMock()
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[string]) error {
+		switch item.Value {
+		case "payment in progress":
+			return delayqueue.Snooze(time.Minute)
+		case "rate limited":
+			return delayqueue.RetryAfter(errors.New("too many requests"), time.Hour)
+		default:
+			return delayqueue.Permanent(errors.New("no such order"))
+		}
+	}, &delayqueue.Options[string]{
+		Clock:  mock,
+		Retry:  delayqueue.RetryPolicy{MaxAttempts: 5},
+		OnDead: func(item delayqueue.Item[string], _ error) { fmt.Println(item.Value + ": dead") },
+	})
+	check(err)
+	for _, state := range []string{"payment in progress", "rate limited", "unknown"} {
+		check(q.Schedule(state, state, 0))
+	}
+	check(q.WaitIdle(context.Background()))
+
+	for _, item := range q.Pending() {
+		fmt.Println(item.Value+": attempt", item.Attempt, "in", mock.Until(item.DueAt))
+	}
+	check(q.Close())
+	// Output:
+	// unknown: dead
+	// payment in progress: attempt 1 in 1m0s
+	// rate limited: attempt 2 in 1h0m0s
+}
+
+func ExampleWithTimeout() {
+	mock, entered := clock.NewMock(), make(chan struct{})
+	q, err := delayqueue.New(func(ctx context.Context, _ delayqueue.Item[int]) error {
+		close(entered)
+		<-ctx.Done() // a query that hangs
+		return ctx.Err()
+	}, &delayqueue.Options[int]{
+		Clock:  mock,
+		OnDead: func(item delayqueue.Item[int], err error) { fmt.Println(item.ID+":", err) },
+	})
+	check(err)
+
+	check(q.Schedule("close:41", 41, 0, delayqueue.WithTimeout(5*time.Second)))
+	<-entered
+	mock.Add(5 * time.Second)
+	check(q.WaitIdle(context.Background()))
+
+	check(q.Close())
+	// Output: close:41: context deadline exceeded
+}
+
+func ExampleWithPriority() {
+	q, err := delayqueue.New(printID, &delayqueue.Options[int]{Concurrency: 1})
+	check(err)
+
+	q.Pause() // so that all three wait together
+	check(q.Schedule("report", 1, 0, delayqueue.WithPriority(delayqueue.PriorityLow)))
+	check(q.Schedule("reminder", 2, 0))
+	check(q.Schedule("refund", 3, 0, delayqueue.WithPriority(delayqueue.PriorityHigh)))
+	q.Resume()
+
+	check(q.WaitIdle(context.Background()))
+	check(q.Close())
+	// Output:
+	// refund
+	// reminder
+	// report
+}
+
+func ExampleByTopic() {
+	mock := clock.NewMock()
+	q, err := delayqueue.New(delayqueue.ByTopic(map[string]delayqueue.Handler[int]{
+		"remind": func(_ context.Context, item delayqueue.Item[int]) error {
+			fmt.Println("reminding the buyer of order", item.Value)
+			return nil
+		},
+		"close": func(ctx context.Context, item delayqueue.Item[int]) error {
+			return closeIfUnpaid(ctx, item.Value)
+		},
+	}), &delayqueue.Options[int]{Clock: mock, Concurrency: 1})
+	check(err)
+
+	check(q.Schedule("remind:41", 41, 25*time.Minute, delayqueue.WithTopic("remind")))
+	check(q.Schedule("close:41", 41, 30*time.Minute, delayqueue.WithTopic("close")))
+	mock.Add(30 * time.Minute)
+	check(q.WaitIdle(context.Background()))
+	check(q.Close())
+	// Output:
+	// reminding the buyer of order 41
+	// closing order 41
+}
+
+// With WallClock, "at nine" stays at nine even if the machine sleeps meanwhile.
+func ExampleOptions_wallClock() {
+	mock := clock.NewMock()
+	mock.Set(time.Date(2030, 1, 1, 8, 0, 0, 0, time.UTC))
+	q, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock, WallClock: true})
+	check(err)
+
+	nine := time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
+	check(q.ScheduleAt("open the sale", 0, nine))
+	mock.Set(nine)
+	check(q.WaitIdle(context.Background()))
+	check(q.Close())
+	// Output: open the sale
+}
+
+func ExamplePullQueue() {
+	q, err := delayqueue.NewPull[string](nil)
+	check(err)
+	check(q.Schedule("soon", "a reminder", time.Millisecond))
+	check(q.Schedule("later", "a report", time.Hour))
+
+	item, err := q.Take(context.Background())
+	check(err)
+	fmt.Println("took", item.Value)
+
+	_, ok := q.Poll()
+	fmt.Println("more are due:", ok)
+	check(q.Close())
+	// Output:
+	// took a reminder
+	// more are due: false
+}
