@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Tests every module with the race detector. Arguments go to `go test`.
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+has() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need PROGRAM DEBIAN_PACKAGES OTHER_PACKAGE installs a program that is missing.
+need() {
+  has "$1" && return
+  echo "The tests need $1, which is missing. Installing it with the system's package manager."
+  if has apt-get; then
+    as_root apt-get update
+    # shellcheck disable=SC2086 # a list of packages
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $2
+  elif has dnf; then
+    as_root dnf install -y "$3"
+  elif has brew; then
+    brew install "$3"
+  fi
+  has "$1" || { echo "Could not install $1. Put it on the PATH and try again." >&2; exit 1; }
+}
+
+need "${REDIS_SERVER:-redis-server}" redis-server redis
+need "$(go env CC)" "gcc libc6-dev" gcc # for the race detector
+
+# One package at a time, as several start real servers and processes.
+in_each_module go test -race -p 1 -timeout 20m "$@" ./...
