@@ -1,0 +1,13 @@
+// Package modeltest holds no code but a test. It drives a queue through its
+// public API with seeded random steps, and after each compares it with a
+// reference model that shares no code with it.
+//
+// Every handler, hook and backoff is held until a step releases it, and the
+// queue comes to rest inside testing/synctest before it is compared. So a seed
+// gives the same steps at any concurrency, and operations meet ids in every
+// stage of a run. Only the ids from Add and the default backoff's jitter vary.
+//
+//	go test ./internal/modeltest                                # a few seconds
+//	go test ./internal/modeltest -seed 7                        # one seed; a failure prints every step
+//	go test ./internal/modeltest -steps 10000000 -from 1000 -v  # a long run
+package modeltest

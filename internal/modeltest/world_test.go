@@ -1,0 +1,200 @@
+package modeltest
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/benbjohnson/clock"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+var (
+	onlySeed  = flag.Uint64("seed", 0, "run this seed alone, and print all its steps if it fails")
+	firstSeed = flag.Uint64("from", 1, "the first seed")
+	minSteps  = flag.Int("steps", 50_000, "run seed after seed until there have been this many steps")
+)
+
+const (
+	smallSteps = 400 // per seed that keeps the queue small
+	largeEvery = 101 // two seeds in this many grow a large queue
+	largeSize  = 5000
+	tailSteps  = 40 // how many steps a failure prints without -seed
+)
+
+func TestQueueMatchesModel(t *testing.T) {
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+
+	reached := milestones{}
+	if *onlySeed != 0 {
+		t.Logf("%d steps", runSeed(t, *onlySeed, reached))
+		return
+	}
+	steps, seed := 0, *firstSeed
+	for ; steps < *minSteps; seed++ {
+		steps += runSeed(t, seed, reached)
+	}
+	t.Logf("%d steps in seeds %d to %d reached %v", steps, *firstSeed, seed-1, reached)
+	for _, name := range expectedMilestones {
+		assert.Positive(t, reached[name], "no step reached %q", name)
+	}
+}
+
+// milestones counts rare situations, to show that the steps still lead to them.
+type milestones map[string]int
+
+func (m milestones) note(name string) { m[name]++ }
+
+var expectedMilestones = []string{
+	"retry", "snooze", "dead", "timeout", "taken", "handover", "clock set back", "large queue",
+	"successor during handler", "successor during Backoff", "successor during OnError", "successor during OnDead",
+	"Cancel during handler", "Cancel during Backoff", "Cancel during OnError", "Cancel during OnDead",
+	"Close during handler", "Close during Backoff", "Close during OnError", "Close during OnDead",
+	"crash in Backoff", "crash in OnError", "crash in OnDead",
+	"gave up Take", "gave up WaitIdle", "gave up Shutdown",
+	delayqueue.ErrClosed.Error(), delayqueue.ErrFull.Error(), delayqueue.ErrExists.Error(),
+	delayqueue.ErrNotFound.Error(), delayqueue.ErrInvalidID.Error(), delayqueue.ErrInvalidDelay.Error(),
+	errPriority.Error(), errAttempt.Error(),
+}
+
+// world is one seed's queue, model and clock.
+type world struct {
+	t       *testing.T
+	dice    *dice
+	mock    *clock.Mock // nil when the queue follows the bubble's clock
+	model   *model
+	subject *subject
+
+	pull, large bool
+	touched     string          // the id of the latest step
+	added       map[string]bool // the ids from Add
+	history     []func() string
+	reached     milestones
+}
+
+func runSeed(t *testing.T, seed uint64, reached milestones) (steps int) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{
+			t:       t,
+			dice:    &dice{Rand: rand.New(rand.NewPCG(seed, 0))},
+			pull:    seed%4 == 2,
+			large:   seed%largeEvery == 49 || seed%largeEvery == 50,
+			added:   map[string]bool{},
+			reached: reached,
+		}
+		defer w.end(seed)
+		if !w.dice.oneIn(4) {
+			w.mock = clock.NewMock()
+		}
+		w.openQueue()
+		if w.large {
+			w.growAndShrink()
+		} else {
+			w.staySmall()
+		}
+		steps = len(w.history)
+	})
+	return steps
+}
+
+func (w *world) openQueue() {
+	c, now := w.dice.config(w.pull), time.Now()
+	if w.large {
+		c.maxPending = 0
+	}
+	if w.mock != nil {
+		now = w.mock.Now()
+	}
+	w.log("a new queue at %v (mock: %t) with %+v", now.UTC(), w.mock != nil, c)
+	s, err := newSubject(c, w.mock)
+	require.NoError(w.t, err)
+	w.subject, w.model = s, newModel(c, now.UTC(), w.reached)
+}
+
+// log records a step. Its text is only made for a failure.
+func (w *world) log(format string, args ...any) {
+	w.history = append(w.history, func() string { return fmt.Sprintf(format, args...) })
+}
+
+func (w *world) end(seed uint64) {
+	if w.t.Failed() {
+		first := 0
+		if *onlySeed == 0 {
+			first = max(0, len(w.history)-tailSteps)
+		}
+		var text strings.Builder
+		for i := first; i < len(w.history); i++ {
+			fmt.Fprintf(&text, "%6d  %s\n", i+1, w.history[i]())
+		}
+		w.t.Logf("seed %d failed at the last of these steps; repeat it with -seed %[1]d\n%s", seed, &text)
+	}
+	if w.subject != nil {
+		assert.NoError(w.t, w.subject.abandon())
+	}
+}
+
+// mix holds each step as often as its weight.
+type mix []func(*world)
+
+func (m mix) with(weight int, step func(*world)) mix {
+	for range weight {
+		m = append(m, step)
+	}
+	return m
+}
+
+// everything lacks only Clear and stopping, which would cut a large queue short.
+func everything() mix {
+	return mix{}.
+		with(22, (*world).schedule).with(2, (*world).add).with(3, (*world).restoreFew).
+		with(5, (*world).reschedule).with(7, (*world).cancelAny).
+		with(30, (*world).consume).with(12, (*world).moveClock).
+		with(1, (*world).pause).with(4, (*world).resume).
+		with(2, (*world).await).with(3, (*world).giveUp)
+}
+
+func (w *world) step(steps mix) {
+	if w.model.closed && w.dice.oneIn(6) {
+		w.handOver()
+	} else {
+		pick(w.dice, steps...)(w)
+	}
+	w.compare()
+}
+
+// staySmall uses few ids and times, so that operations collide.
+func (w *world) staySmall() {
+	w.dice.ids, w.dice.spread = pick(w.dice, 2, 5, 12, 40), pick(w.dice, 2, 6, 20)
+	steps := everything().with(1, (*world).clear).with(w.dice.IntN(4), (*world).stop)
+	for range smallSteps {
+		w.step(steps)
+	}
+}
+
+// growAndShrink takes the storage through sorting, growth and compaction.
+func (w *world) growAndShrink() {
+	w.dice.ids, w.dice.spread = 20*largeSize, pick(w.dice, 300, 5000, 100_000)
+	growing := everything().with(100, (*world).schedule).with(1, (*world).restoreMany)
+	for len(w.model.pending) < largeSize {
+		w.step(growing)
+	}
+	w.reached.note("large queue")
+	if w.dice.oneIn(3) {
+		w.stop()
+		w.compare()
+	}
+	shrinking := everything().with(300, (*world).cancelPending).with(pick(w.dice, 0, 300), (*world).consume)
+	for len(w.model.pending) > 20 {
+		w.step(shrinking)
+	}
+	w.staySmall()
+}
