@@ -1,0 +1,55 @@
+package contender
+
+import (
+	"context"
+	"time"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// DelayQueue is the queue under test, with default options.
+type DelayQueue struct {
+	// API is for the workloads that go beyond what the peers offer.
+	API         *delayqueue.DelayQueue[int64]
+	itemOptions bool
+}
+
+// OpenDelayQueue starts the queue under test.
+func OpenDelayQueue(c Config) *DelayQueue {
+	api, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[int64]) error {
+		c.Deliver(item.Value)
+		return nil
+	}, nil)
+	must(err)
+	return &DelayQueue{API: api, itemOptions: c.ItemOptions}
+}
+
+// Schedule implements [Queue].
+func (q *DelayQueue) Schedule(id string, value int64, delay time.Duration) {
+	if !q.itemOptions {
+		must(q.API.Schedule(id, value, delay))
+		return
+	}
+	must(q.API.Schedule(id, value, delay,
+		delayqueue.WithTopic("orders"),
+		delayqueue.WithPriority(delayqueue.PriorityHigh),
+		delayqueue.WithTimeout(time.Minute)))
+}
+
+// ScheduleAt is Schedule for an exact instant, without item options.
+func (q *DelayQueue) ScheduleAt(id string, value int64, at time.Time) {
+	must(q.API.ScheduleAt(id, value, at))
+}
+
+// Cancel implements [Queue].
+func (q *DelayQueue) Cancel(id string) {
+	if !q.API.Cancel(id) {
+		panic("delayqueue did not find the pending id " + id)
+	}
+}
+
+// Settle implements [Queue]. Every call does its own work.
+func (q *DelayQueue) Settle() {}
+
+// Close implements [Queue].
+func (q *DelayQueue) Close() { must(q.API.Close()) }

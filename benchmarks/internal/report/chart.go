@@ -1,0 +1,84 @@
+package report
+
+import (
+	"fmt"
+	"html"
+	"slices"
+	"strings"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/workload"
+)
+
+// The chart's measures, in pixels.
+const (
+	chartColumns = 4
+	chartMargin  = 20
+	headerHeight = 56
+	panelWidth   = 250
+	panelGap     = 16
+	lineHeight   = 16
+	nameWidth    = 98
+	longestBar   = 88
+)
+
+// The chart paints its own background, so these hold on a page of any color.
+const (
+	paperColor   = "#ffffff"
+	borderColor  = "#d1d9e0"
+	inkColor     = "#1f2328"
+	mutedColor   = "#59636e"
+	subjectColor = "#0969da"
+	peerColor    = "#aab4bf"
+)
+
+// SVG draws a panel of bars for each row of times or bytes, under a caption.
+func (c Comparison) SVG(caption string) string {
+	rows := slices.DeleteFunc(slices.Clone(c.Rows), func(row workload.Row) bool { return row.Unit == workload.Count })
+	panelHeight := (1+len(c.Contenders))*lineHeight + panelGap
+	width := 2*chartMargin + chartColumns*panelWidth
+	height := chartMargin + headerHeight + (len(rows)+chartColumns-1)/chartColumns*panelHeight
+
+	var svg strings.Builder
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" role="img" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="Helvetica, Arial, sans-serif" font-size="11">`+"\n", width, height)
+	svg.WriteString("<title>Benchmarks of delayqueue and its peers</title>\n")
+	fmt.Fprintf(&svg, `<rect x="0.5" y="0.5" width="%d" height="%d" rx="8" fill="%s" stroke="%s"/>`+"\n", width-1, height-1, paperColor, borderColor)
+	svg.WriteString(text(chartMargin, chartMargin+10, inkColor, `font-size="16" font-weight="bold"`, "Shorter is better. Each panel has its own linear scale."))
+	svg.WriteString(text(chartMargin, chartMargin+28, mutedColor, "", caption))
+	for i, row := range rows {
+		x, y := chartMargin+i%chartColumns*panelWidth, chartMargin+headerHeight+i/chartColumns*panelHeight
+		fmt.Fprintf(&svg, "<g transform=\"translate(%d %d)\">\n%s</g>\n", x, y, c.panel(row))
+	}
+	svg.WriteString("</svg>\n")
+	return svg.String()
+}
+
+func (c Comparison) panel(row workload.Row) string {
+	highest := 1.0
+	for _, each := range c.Contenders {
+		s, _ := c.cell(row, each.Name)
+		highest = max(highest, s.median)
+	}
+	panel := text(0, 0, inkColor, `font-weight="bold"`, row.Label)
+	for i, each := range c.Contenders {
+		y := (i + 1) * lineHeight
+		ink, paint := mutedColor, peerColor
+		if each.Name == contender.Subject {
+			ink, paint = subjectColor, subjectColor
+		}
+		panel += text(0, y, ink, "", each.Title)
+		s, ok := c.cell(row, each.Name)
+		if !ok {
+			panel += text(nameWidth, y, ink, "", notApplicable)
+			continue
+		}
+		length := max(1, longestBar*s.median/highest)
+		panel += fmt.Sprintf(`<rect x="%d" y="%d" width="%.1f" height="11" fill="%s"/>`+"\n", nameWidth, y-9, length, paint)
+		panel += text(nameWidth+int(length)+5, y, ink, "", s.value())
+	}
+	return panel
+}
+
+func text(x, y int, color, attributes, content string) string {
+	return fmt.Sprintf(`<text x="%d" y="%d" fill="%s" %s>%s</text>`+"\n", x, y, color, attributes, html.EscapeString(content))
+}

@@ -1,0 +1,182 @@
+package workload
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+)
+
+const (
+	burstTime   Metric = "burst"
+	burstMemory Metric = "burst memory"
+	p99Lateness Metric = "p99 lateness"
+	earlyCount  Metric = "early"
+)
+
+const (
+	burstWindow     = 100 * time.Millisecond
+	latenessSpacing = time.Second / 10_000
+	deliveryTimeout = 2 * time.Minute
+)
+
+// tally checks that the values 0 to want-1 are delivered, and notes when the
+// last one is.
+type tally struct {
+	want       int64
+	count, sum atomic.Int64
+	last       chan time.Time
+}
+
+func newTally(want int) *tally {
+	return &tally{want: int64(want), last: make(chan time.Time, 1)}
+}
+
+func (t *tally) add(value int64) {
+	t.sum.Add(value)
+	if t.count.Add(1) == t.want {
+		t.last <- time.Now()
+	}
+}
+
+// wait returns the time of the last delivery.
+func (t *tally) wait() (time.Time, error) {
+	select {
+	case last := <-t.last:
+		return last, t.check()
+	case <-time.After(deliveryTimeout):
+		return time.Time{}, fmt.Errorf("%d of %d items were delivered in %v", t.count.Load(), t.want, deliveryTimeout)
+	}
+}
+
+func (t *tally) check() error {
+	if count := t.count.Load(); count != t.want || t.sum.Load() != t.want*(t.want-1)/2 {
+		return fmt.Errorf("%d deliveries, but not one of each of the %d items", count, t.want)
+	}
+	return nil
+}
+
+// window is a span of time in which items fall due.
+type window struct {
+	ids     []string
+	offsets []time.Duration // from the opening
+	opens   time.Time
+}
+
+// newWindow spreads n items over span. With a fixed delay they fall due evenly
+// and in the order of loading, otherwise at random.
+func newWindow(kind delayKind, n int, span time.Duration) *window {
+	w := &window{ids: makeIDs(0, n), offsets: make([]time.Duration, n)}
+	rng := newRand()
+	for i := range w.offsets {
+		if kind == fixed {
+			w.offsets[i] = span * time.Duration(i) / time.Duration(n)
+		} else {
+			w.offsets[i] = time.Duration(rng.Int64N(int64(span)))
+		}
+	}
+	return w
+}
+
+// load schedules the items for a window that opens after lead, and collects the
+// garbage of doing so. It returns the time taken, or a *LeadError if that came
+// too close to the opening.
+func (w *window) load(q contender.Queue, lead time.Duration) (time.Duration, error) {
+	const margin = 20 * time.Millisecond // a timing wheel delivers up to two ticks early
+	start := time.Now()
+	w.opens = start.Add(lead)
+	for i, id := range w.ids {
+		elapsed := time.Since(start)
+		if elapsed > lead-margin {
+			loaded := float64(i+1) / float64(len(w.ids))
+			return 0, &LeadError{Needed: min(time.Duration(float64(elapsed)/loaded), 100*lead)}
+		}
+		q.Schedule(id, int64(i), lead-elapsed+w.offsets[i])
+	}
+	q.Settle()
+	runtime.GC()
+	elapsed := time.Since(start)
+	if elapsed > lead-margin {
+		return 0, &LeadError{Needed: elapsed}
+	}
+	return elapsed, nil
+}
+
+// peak is the highest memoryInUse that was sampled.
+type peak struct {
+	mu    sync.Mutex
+	bytes float64
+}
+
+func (p *peak) sample() float64 {
+	bytes := memoryInUse()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bytes = max(p.bytes, bytes)
+	return p.bytes
+}
+
+// burst lets every item fall due within burstWindow.
+func burst(env Env, kind delayKind) (Figures, error) {
+	w, delivered := newWindow(kind, env.Items, burstWindow), newTally(env.Items)
+	var memory peak
+	base := liveMemory()
+	q := env.Contender.Open(contender.Config{Precision: burstWindow / 10, Deliver: func(value int64) {
+		// A sampling goroutine would starve behind a million others just when it matters.
+		if value%2048 == 0 {
+			memory.sample()
+		}
+		delivered.add(value)
+	}})
+	defer q.Close()
+
+	loadTime, err := w.load(q, env.Lead)
+	if err != nil {
+		return nil, err
+	}
+	loaded := memoryInUse()
+	last, err := delivered.wait()
+	if err != nil {
+		return nil, err
+	}
+	figures := Figures{
+		LoadTime:    float64(loadTime),
+		burstTime:   float64(last.Sub(w.opens)),
+		burstMemory: max(0, memory.sample()-loaded),
+	}
+	q.Settle()
+	figures[heldMemory] = memoryHeld(base)
+	runtime.KeepAlive(w)
+	return figures, delivered.check()
+}
+
+// lateness delivers a hundredth of the items at a pace that every contender can keep.
+func lateness(env Env, kind delayKind) (Figures, error) {
+	n := env.Items / smallShare
+	w, delivered := newWindow(kind, n, time.Duration(n)*latenessSpacing), newTally(n)
+	late := make([]time.Duration, n)
+	q := env.Contender.Open(contender.Config{Precision: time.Millisecond, Deliver: func(value int64) {
+		late[value] = time.Since(w.opens) - w.offsets[value]
+		delivered.add(value)
+	}})
+	defer q.Close()
+
+	loadTime, err := w.load(q, env.Lead)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := delivered.wait(); err != nil {
+		return nil, err
+	}
+	slices.Sort(late)
+	early, _ := slices.BinarySearch(late, 0)
+	return Figures{
+		LoadTime:    float64(loadTime),
+		p99Lateness: float64(max(0, late[n*99/100])),
+		earlyCount:  float64(early),
+	}, nil
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/workload"
+)
+
+// plan is what the command line asks for.
+type plan struct {
+	items, rounds     int
+	growth            bool
+	chart, cpuProfile string
+	contenders        []contender.Contender
+	workloads         []workload.Workload
+}
+
+func parsePlan(args []string, usage io.Writer) (plan, error) {
+	var p plan
+	flags := flag.NewFlagSet("benchmarks", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.IntVar(&p.items, "items", 1_000_000, "items in a full queue")
+	flags.IntVar(&p.rounds, "rounds", 0, "runs of each workload (default 3, or 1 with -growth)")
+	flags.BoolVar(&p.growth, "growth", false, "study how delayqueue copes with size, time and order")
+	flags.StringVar(&p.chart, "chart", "", "draw the comparison in this SVG `file`")
+	flags.StringVar(&p.cpuProfile, "cpuprofile", "", "write a CPU profile of one workload on one contender to this `file`")
+	contenders := flags.String("contenders", "", "run only these comma-separated `names`")
+	workloads := flags.String("workloads", "", "run only these comma-separated `names`, or parts of names: fill/fixed, fill, fixed")
+	if err := flags.Parse(args); err != nil {
+		return p, err
+	}
+	if flags.NArg() > 0 {
+		return p, fmt.Errorf("unexpected argument %q: there are only flags", flags.Arg(0))
+	}
+	roundsGiven := false
+	flags.Visit(func(f *flag.Flag) { roundsGiven = roundsGiven || f.Name == "rounds" })
+	if !roundsGiven {
+		p.rounds = 3
+		if p.growth {
+			p.rounds = 1
+		}
+	}
+
+	var contendersErr, workloadsErr error
+	p.contenders, contendersErr = filter("-contenders", *contenders, contender.All(), contenderName)
+	p.workloads, workloadsErr = filter("-workloads", *workloads, allWorkloads(p.growth, p.items), workloadName)
+	if err := errors.Join(contendersErr, workloadsErr); err != nil {
+		return p, err
+	}
+	return p, p.check()
+}
+
+func (p plan) check() error {
+	switch jobs := len(p.jobs(0)); {
+	case p.items < workload.MinItems:
+		return fmt.Errorf("-items must be at least %d", workload.MinItems)
+	case p.rounds < 1:
+		return errors.New("-rounds must be at least 1")
+	case p.growth && p.chart != "":
+		return errors.New("-chart draws the comparison, so it cannot go with -growth")
+	case jobs == 0:
+		return errors.New("none of these -workloads applies to these -contenders")
+	case jobs > 1 && p.cpuProfile != "":
+		return fmt.Errorf("-cpuprofile needs one workload on one contender, not %d runs: narrow -workloads and -contenders", jobs)
+	}
+	// A mistyped path should not come to light only after minutes of measuring.
+	for _, file := range []string{p.chart, p.cpuProfile} {
+		if _, err := os.Stat(filepath.Dir(file)); err != nil {
+			return fmt.Errorf("cannot write %s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+// jobs returns one round's runs. The contenders take turns within a workload,
+// and another goes first in each round, so that drift hits them all alike.
+func (p plan) jobs(round int) []job {
+	var jobs []job
+	for _, w := range p.workloads {
+		for i := range p.contenders {
+			if c := p.contenders[(i+round)%len(p.contenders)]; w.Suits(c) {
+				jobs = append(jobs, job{Workload: w.Name, Contender: c.Name, Growth: p.growth, Items: p.items, CPUProfile: p.cpuProfile})
+			}
+		}
+	}
+	return jobs
+}
+
+func allWorkloads(growth bool, items int) []workload.Workload {
+	if !growth {
+		return workload.Comparison()
+	}
+	var all []workload.Workload
+	for _, study := range workload.Growth(items) {
+		all = append(all, study.Workloads...)
+	}
+	return all
+}
+
+func contenderName(c contender.Contender) string { return c.Name }
+func workloadName(w workload.Workload) string    { return w.Name }
+
+// filter keeps the choices that a comma-separated list names, in full or by
+// parts between slashes. An empty list keeps all.
+func filter[T any](flagName, list string, choices []T, name func(T) string) ([]T, error) {
+	if list == "" {
+		return choices, nil
+	}
+	var names []string
+	for _, choice := range choices {
+		names = append(names, name(choice))
+	}
+	chosen := map[string]bool{}
+	for pattern := range strings.SplitSeq(list, ",") {
+		found := false
+		for _, n := range names {
+			if strings.Contains("/"+n+"/", "/"+strings.TrimSpace(pattern)+"/") {
+				chosen[n], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("%s: %q matches none of %s", flagName, pattern, strings.Join(names, ", "))
+		}
+	}
+	return slices.DeleteFunc(choices, func(choice T) bool { return !chosen[name(choice)] }), nil
+}
