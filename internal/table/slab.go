@@ -23,18 +23,23 @@ const (
 // Invariant: a chunk in use holds at least one entry, it is in open exactly if
 // it has room for another, and its free entries are zero.
 type slab[T any] struct {
-	chunks []chunk[T] // by slot/chunkSize
+	chunks []chunk[T] // by slot/chunkSize; zero if not in use
 	vacant []int      // numbers of the chunks that are not in use
 	open   []int      // alloc fills the last, and compaction empties the first
 	spare  []chunk[T]
 	live   int
 }
 
+// chunk is only two pointers, so that the list of chunks stays in the cache.
 type chunk[T any] struct {
 	entries *[chunkSize]Entry[T]
-	live    int
-	extras  extras
-	used    [chunkSize / 64]uint64 // a bit per entry
+	*ledger
+}
+
+type ledger struct {
+	live   int
+	extras extras
+	used   [chunkSize / 64]uint64 // a bit per entry
 }
 
 func numberOf(slot Slot) int    { return int(uint32(slot) / chunkSize) }
@@ -45,15 +50,15 @@ func slotOf(number, word int, mask uint64) Slot {
 	return Slot(number*chunkSize + word*64 + bits.TrailingZeros64(mask))
 }
 
-func (s *slab[T]) chunkOf(slot Slot) *chunk[T] { return &s.chunks[numberOf(slot)] }
-func (s *slab[T]) at(slot Slot) *Entry[T]      { return &s.chunks[numberOf(slot)].entries[offsetOf(slot)] }
+func (s *slab[T]) chunkOf(slot Slot) chunk[T] { return s.chunks[numberOf(slot)] }
+func (s *slab[T]) at(slot Slot) *Entry[T]     { return &s.chunks[numberOf(slot)].entries[offsetOf(slot)] }
 
 func (s *slab[T]) alloc() Slot {
 	if len(s.open) == 0 {
 		s.openChunk()
 	}
 	number := s.open[len(s.open)-1]
-	c := &s.chunks[number]
+	c := s.chunks[number]
 	word := 0
 	for ^c.used[word] == 0 {
 		word++
@@ -90,7 +95,7 @@ func (s *slab[T]) openChunk() {
 	if len(s.spare) > 0 {
 		s.chunks[number] = pop(&s.spare)
 	} else {
-		s.chunks[number].entries = new([chunkSize]Entry[T])
+		s.chunks[number] = chunk[T]{new([chunkSize]Entry[T]), new(ledger)}
 	}
 	s.open = append(s.open, number)
 }
@@ -123,8 +128,11 @@ func (s *slab[T]) straggler() Slot {
 }
 
 func (s *slab[T]) all(yield func(Slot) bool) {
-	for number := range s.chunks {
-		for word, mask := range s.chunks[number].used {
+	for number, c := range s.chunks {
+		if c.ledger == nil {
+			continue
+		}
+		for word, mask := range c.used {
 			for ; mask != 0; mask &= mask - 1 {
 				if !yield(slotOf(number, word, mask)) {
 					return

@@ -105,8 +105,9 @@ func (m *model) check() {
 	require.Equal(t, len(m.want), m.table.Len())
 
 	for number, c := range m.table.slab.chunks {
-		require.Equal(t, c.live > 0, c.entries != nil, "only a chunk in use has memory")
-		require.Equal(t, c.live > 0 && c.live < chunkSize, slices.Contains(m.table.slab.open, number))
+		inUse := c.ledger != nil && c.live > 0
+		require.Equal(t, inUse, c.entries != nil, "only a chunk in use has memory")
+		require.Equal(t, inUse && c.live < chunkSize, slices.Contains(m.table.slab.open, number))
 	}
 	for _, s := range m.table.index {
 		require.LessOrEqual(t, s.used, len(s.words)*3/4)
