@@ -2,6 +2,7 @@ package delayqueue
 
 import (
 	"context"
+	"errors"
 	"math"
 	"reflect"
 	"time"
@@ -87,6 +88,13 @@ type timeline struct {
 	// read returns the wall time and the monotonic time since start. Tests
 	// replace it to make the two drift apart.
 	read func() (wall time.Time, elapsed time.Duration)
+}
+
+func checkClock(c clock.Clock) error {
+	if mock, ok := c.(*clock.Mock); ok && mock == nil {
+		return errors.New("delayqueue: Options.Clock is a nil *clock.Mock; use clock.NewMock, or leave it unset")
+	}
+	return nil
 }
 
 func newTimeline(c clock.Clock, followsWall bool) *timeline {

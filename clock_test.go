@@ -130,8 +130,9 @@ func TestTimeBeyondTheQueuesRangeIsNeverEarly(t *testing.T) {
 	onMock(t, options{}, func(t *testing.T, f *fixture, _ *clock.Mock) {
 		f.advance(250 * year)
 		f.schedule("a", 100*year)
-		require.NoError(t, f.WaitIdle(t.Context()))
-		assert.Empty(t, f.runs())
+		f.advance(50 * year)
+		require.NoError(t, f.ScheduleAt("b", "", time.Unix(0, 0)))
+		assert.Equal(t, []string{"b"}, f.runIDs())
 	})
 }
 

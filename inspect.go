@@ -62,9 +62,9 @@ func (q *DelayQueue[T]) Len() int {
 	return q.pending.len()
 }
 
-// LastError returns the latest failed attempt as a [*HandlerError], or nil if
-// none has failed. Later successes leave it. If a hook or the backoff panicked
-// over that attempt, the error also wraps a [*PanicError] for that.
+// LastError returns the latest failure as a [*HandlerError], or nil if there
+// has been none. Later successes leave it. A panic in a hook or the backoff is
+// reported too, by an error that wraps both the attempt's and a [*PanicError].
 func (q *DelayQueue[T]) LastError() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -17,8 +17,8 @@ const defaultConcurrency = 16
 // Options configure a queue. [New] and [NewPull] copy them. A nil *Options, or
 // a zero field, means the default.
 type Options[T any] struct {
-	// Clock is the source of time. Tests pass a [clock.Mock]. The default is
-	// the system's clock.
+	// Clock is the source of time. Tests pass a [clock.Mock], and must keep it
+	// within 250 years of where it stood at New. The default is the system's clock.
 	Clock clock.Clock
 
 	// WallClock makes pending items follow the time of day: after a suspend or
@@ -71,6 +71,7 @@ func (o *Options[T]) resolved() (Options[T], error) {
 		}
 	}
 	return r, cmp.Or(
+		checkClock(r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),
 		rules.CheckCount("Options.MaxPending", r.MaxPending),
 		rules.CheckWait("Options.Timeout", r.Timeout),

@@ -1,10 +1,12 @@
 package delayqueue_test
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -32,6 +34,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 				f.ScheduleAt("a", "v", time.Time{}),
 				f.ScheduleAt("a", "v", tooFar),
 				f.ScheduleAt("a", "v", time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)),
+				f.ScheduleAt("a", "v", time.Unix(math.MaxInt64, 0)),
 				f.Reschedule("a", -1),
 				f.RescheduleAt("a", time.Time{}),
 				f.RescheduleAt("a", tooFar),
@@ -97,6 +100,7 @@ func TestNewNamesWhatItRefuses(t *testing.T) {
 	assert.ErrorContains(t, err, "handler is nil")
 
 	for name, opts := range map[string]options{
+		"Clock":             {Clock: (*clock.Mock)(nil)},
 		"Concurrency":       {Concurrency: -1},
 		"MaxPending":        {MaxPending: -1},
 		"Timeout":           {Timeout: -1},

@@ -3,6 +3,7 @@ package delayqueue_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strconv"
 	"strings"
@@ -182,6 +183,21 @@ func TestDefaultOnDeadLogsOneLineWithoutTheValue(t *testing.T) {
 
 	assert.Regexp(t, `^.* level=ERROR .* id="order\\n7" .* error=boom\n$`, logged.String())
 	assert.NotContains(t, logged.String(), "secret")
+}
+
+type panickingWriter struct{}
+
+func (panickingWriter) Write([]byte) (int, error) { panic("the log is broken") }
+
+func TestBrokenLoggerIsContained(t *testing.T) {
+	captureLog(t)
+	slog.SetDefault(slog.New(slog.NewTextHandler(panickingWriter{}, nil)))
+	q, err := delayqueue.New(returning(errBoom), nil)
+	require.NoError(t, err)
+	require.NoError(t, q.Schedule("a", "", 0))
+	require.NoError(t, q.WaitIdle(t.Context()))
+	require.NoError(t, q.Close())
+	assert.ErrorContains(t, q.LastError(), "the log is broken")
 }
 
 func TestUserCodeMayCallBackIntoTheQueue(t *testing.T) {

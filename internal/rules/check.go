@@ -12,6 +12,10 @@ const (
 
 	// MaxWait bounds every delay, timeout and backoff: 100 years, leap days included.
 	MaxWait = 36525 * 24 * time.Hour
+
+	// lastUnixSecond catches time.Unix(math.MaxInt64, 0) and the like, which
+	// are meant as "never" but overflow and compare as long past.
+	lastUnixSecond = 1 << 62
 )
 
 // The root package exports these errors under the same names.
@@ -48,8 +52,8 @@ func CheckTime(at, now time.Time) error {
 	switch {
 	case at.IsZero():
 		return fmt.Errorf("%w: the due time is the zero time; set one", ErrInvalidDelay)
-	case at.Round(0).Sub(now) > MaxWait:
-		return fmt.Errorf("%w: the due time %s is over 100 years ahead", ErrInvalidDelay, at.Format(time.RFC3339))
+	case at.Round(0).Sub(now) > MaxWait, at.Unix() > lastUnixSecond:
+		return fmt.Errorf("%w: the due time, Unix second %d, is over 100 years ahead", ErrInvalidDelay, at.Unix())
 	}
 	return nil
 }
