@@ -1,0 +1,75 @@
+-- The start of every script: the keys, the clock, the format check and reading.
+-- docs/redis-layout.md describes what is stored.
+
+local META, ITEMS, HIGH, NORMAL, LOW, PARKED, OWNERS, RECEIPTS, OLD_RECEIPTS,
+  DEAD, LETTERS, RUNNING, LEASES, TIMEOUTS = unpack(KEYS)
+local LANES = {HIGH, NORMAL, LOW}
+
+local FORMAT = '1'
+local MAX_BYTES = 524288 -- a script takes on no more work once it has read this much
+
+local meta = redis.call('HMGET', META, 'format', 'sequence', 'cleared', 'paused', 'rotate')
+if meta[1] and meta[1] ~= FORMAT then
+  return redis.error_reply('QUEUEFORMAT ' .. string.format('%q', string.sub(meta[1], 1, 32)))
+end
+local sequence = tonumber(meta[2]) or 0
+local paused = meta[4] == '1'
+
+-- Read once, because on some versions the clock moves during a script.
+local clock = redis.call('TIME')
+local now = clock[1] * 1000000 + clock[2]
+
+-- Lua's own conversion to text keeps 14 digits, and a time has 16.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+local bytesRead = 0
+local typeChecked = {[META] = true}
+
+-- Returns false for a field that is missing.
+local function fetch(key, field)
+  local value = redis.call('HGET', key, field)
+  typeChecked[key] = true
+  if value then
+    bytesRead = bytesRead + #value
+  end
+  return value
+end
+
+-- A record is a head that the scripts write (lane, due time, sequence number,
+-- lost leases) and a body that Go writes (attempt, timeout, topic, value).
+local HEAD = '>BddI4'
+local BODY_AT, TIMEOUT_AT, SHORTEST_RECORD = 22, 30, 41
+
+-- Bytes that are no record become the value of one with sequence number and
+-- attempt zero. So they end as a dead letter and do not block the queue.
+local function asRecord(bytes)
+  if not bytes or (#bytes >= SHORTEST_RECORD and LANES[string.byte(bytes)]) then
+    return bytes
+  end
+  return '\2' .. string.rep('\0', SHORTEST_RECORD - 1) .. bytes
+end
+
+-- A member of a lane is the record's sequence number and then the id. Redis
+-- sorts equal scores by these bytes, which is the order of scheduling.
+local function memberOf(id, record)
+  return string.sub(record, 10, 17) .. id
+end
+
+-- Returns the id and the record that a member stands for, or nothing if the
+-- record has gone, as after an eviction.
+local function resolve(member)
+  local id = string.sub(member, 9)
+  local record = asRecord(fetch(ITEMS, id))
+  if record then
+    local number = struct.unpack('>d', record, 10)
+    if number == 0 or number == struct.unpack('>d', member) then
+      return id, record
+    end
+  end
+end
+
+local function lowestScore(key)
+  return tonumber(redis.call('ZRANGE', key, '0', '0', 'WITHSCORES')[2]) or math.huge
+end
