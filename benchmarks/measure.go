@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"strings"
 	"time"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/report"
@@ -38,17 +37,16 @@ func measure(p plan, progress io.Writer) (report.Results, error) {
 	return results, nil
 }
 
-// loadTimes remembers how long each contender last took to load each family of
-// workloads. One lead long enough for the slowest would leave the rest idle for
+// loadTimes remembers how long each contender last took to load each
+// workload. One lead long enough for the slowest would leave the rest idle for
 // most of a run.
 type loadTimes map[[2]string]time.Duration
 
 // run spawns j until its lead has been long enough.
 func (l loadTimes) run(j job) (workload.Figures, error) {
-	family, _, _ := strings.Cut(j.Workload, "/")
-	key := [2]string{family, j.Contender}
+	key := [2]string{j.Workload, j.Contender}
+	j.Lead = minLead + l[key]*4/3
 	for range maxAttempts {
-		j.Lead = max(minLead+l[key]*3/2, j.Lead*3/2)
 		result, err := j.spawn()
 		if err != nil {
 			return nil, err
@@ -57,7 +55,8 @@ func (l loadTimes) run(j job) (workload.Figures, error) {
 			l[key] = time.Duration(result.Figures[workload.LoadTime])
 			return result.Figures, nil
 		}
-		l[key] = result.ShortLead.Needed
+		// The estimate comes from the first items, which load the fastest.
+		j.Lead = minLead + 2*result.ShortLead.Needed
 	}
-	return nil, fmt.Errorf("loading did not end within %v, after %d attempts", j.Lead, maxAttempts)
+	return nil, fmt.Errorf("loading outlasted its lead %d times", maxAttempts)
 }

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"html"
-	"slices"
 	"strings"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
@@ -32,12 +31,11 @@ const (
 	peerColor    = "#aab4bf"
 )
 
-// SVG draws a panel of bars for each row of times or bytes, under a caption.
+// SVG draws a panel of bars for each row, under a caption.
 func (c Comparison) SVG(caption string) string {
-	rows := slices.DeleteFunc(slices.Clone(c.Rows), func(row workload.Row) bool { return row.Unit == workload.Count })
 	panelHeight := (1+len(c.Contenders))*lineHeight + panelGap
 	width := 2*chartMargin + chartColumns*panelWidth
-	height := chartMargin + headerHeight + (len(rows)+chartColumns-1)/chartColumns*panelHeight
+	height := chartMargin + headerHeight + (len(c.Rows)+chartColumns-1)/chartColumns*panelHeight
 
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" role="img" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="Helvetica, Arial, sans-serif" font-size="11">`+"\n", width, height)
@@ -45,7 +43,7 @@ func (c Comparison) SVG(caption string) string {
 	fmt.Fprintf(&svg, `<rect x="0.5" y="0.5" width="%d" height="%d" rx="8" fill="%s" stroke="%s"/>`+"\n", width-1, height-1, paperColor, borderColor)
 	svg.WriteString(text(chartMargin, chartMargin+10, inkColor, `font-size="16" font-weight="bold"`, "Shorter is better. Each panel has its own linear scale."))
 	svg.WriteString(text(chartMargin, chartMargin+28, mutedColor, "", caption))
-	for i, row := range rows {
+	for i, row := range c.Rows {
 		x, y := chartMargin+i%chartColumns*panelWidth, chartMargin+headerHeight+i/chartColumns*panelHeight
 		fmt.Fprintf(&svg, "<g transform=\"translate(%d %d)\">\n%s</g>\n", x, y, c.panel(row))
 	}

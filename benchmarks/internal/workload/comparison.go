@@ -21,29 +21,29 @@ const MinItems = 10 * smallShare
 
 // Comparison returns the workloads that all contenders run.
 func Comparison() []Workload {
-	var all []Workload
-	for _, family := range []struct {
-		name  string
-		needs contender.Feature
-		run   func(Env, delayKind) (Figures, error)
-	}{
-		{"fill", 0, fill},
-		{"steady", contender.Override | contender.Cancel, steady},
-		{"small", contender.Cancel, smallChurn},
-		{"options", contender.ItemOptions, churnWithOptions},
-		{"gc", 0, collect},
-		{"burst", 0, burst},
-		{"lateness", 0, lateness},
-	} {
-		for _, kind := range delayKinds {
-			all = append(all, Workload{
-				Name:  variant(family.name, kind),
-				Suits: needs(family.needs),
-				Run:   func(env Env) (Figures, error) { return family.run(env, kind) },
-			})
-		}
+	return slices.Concat(
+		forEachDelay("fill", 0, fill),
+		forEachDelay("steady", contender.Override|contender.Cancel, steady),
+		forEachDelay("small", contender.Cancel, smallChurn),
+		forEachDelay("options", contender.ItemOptions, churnWithOptions),
+		[]Workload{
+			{"gc", needs(0), collect},
+			{"burst", needs(0), burst},
+			{"lateness", needs(0), lateness},
+		},
+	)
+}
+
+func forEachDelay(family string, features contender.Feature, run func(Env, delayKind) (Figures, error)) []Workload {
+	var variants []Workload
+	for _, kind := range delayKinds {
+		variants = append(variants, Workload{
+			Name:  variant(family, kind),
+			Suits: needs(features),
+			Run:   func(env Env) (Figures, error) { return run(env, kind) },
+		})
 	}
-	return all
+	return variants
 }
 
 // Row is one line of the comparison: the same figure for each contender.
@@ -67,22 +67,24 @@ func ComparisonRows(items int) []Row {
 		{"churn at " + large, "steady", churnTime, Nanoseconds, both},
 		{"churn at " + small, "small", churnTime, Nanoseconds, contender.Cancel},
 		{fmt.Sprintf("churn from %d goroutines", parallelWriters), "steady", parallelTime, Nanoseconds, both},
-		{"burst of " + large, "burst", burstTime, Nanoseconds, 0},
-		{"peak extra memory in the burst", "burst", burstMemory, Bytes, 0},
 		{"bytes per item", "fill", bytesPerItem, Bytes, 0},
-		{"allocations per warm churn", "small", churnAllocs, Count, contender.Cancel},
-		{"allocations with item options", "options", churnAllocs, Count, contender.ItemOptions},
-		{"full GC cycle", "gc", gcTime, Nanoseconds, 0},
 		{"held after canceling all", "fill", heldMemory, Bytes, contender.Cancel},
-		{"held after delivering all", "burst", heldMemory, Bytes, 0},
-		{"p99 lateness", "lateness", p99Lateness, Nanoseconds, 0},
-		{"early deliveries of " + small, "lateness", earlyCount, Count, 0},
+		{"allocs per churn at " + large, "steady", churnAllocs, Count, both},
+		{"allocs per churn at " + small, "small", churnAllocs, Count, contender.Cancel},
+		{"allocs with options at " + small, "options", churnAllocs, Count, contender.ItemOptions},
 	} {
 		for _, kind := range delayKinds {
 			rows = append(rows, Row{row.Label + ", " + string(kind), variant(row.Workload, kind), row.Metric, row.Unit, row.Needs})
 		}
 	}
-	return rows
+	return append(rows, []Row{
+		{"burst of " + large + " within 100 ms", "burst", burstTime, Nanoseconds, 0},
+		{"peak extra memory in the burst", "burst", burstMemory, Bytes, 0},
+		{"held after delivering all", "burst", heldMemory, Bytes, 0},
+		{"full GC cycle", "gc", gcTime, Nanoseconds, 0},
+		{"p99 lateness at 10k a second", "lateness", p99Lateness, Nanoseconds, 0},
+		{"early deliveries of " + small, "lateness", earlyCount, Count, 0},
+	}...)
 }
 
 func variant(family string, kind delayKind) string { return family + "/" + string(kind) }
@@ -104,9 +106,9 @@ func fill(env Env, kind delayKind) (Figures, error) {
 func steady(env Env, kind delayKind) (Figures, error) {
 	b := fillBacklog(env.Contender.Open, kind, env.Items)
 	defer b.queue.Close()
-	b.override(env.Items / 4)
-	b.churn(env.Items / 4)
-	b.churnInParallel(env.Items / 4)
+	b.override(env.Items / 5)
+	b.churn(env.Items / 5)
+	b.churnInParallel(env.Items / 5)
 	return b.figures, nil
 }
 
@@ -130,8 +132,8 @@ func churnWithOptions(env Env, kind delayKind) (Figures, error) {
 }
 
 // collect times the garbage collector on a heap that holds only the full queue.
-func collect(env Env, kind delayKind) (Figures, error) {
-	q := fillBacklog(env.Contender.Open, kind, env.Items).queue
+func collect(env Env) (Figures, error) {
+	q := fillBacklog(env.Contender.Open, random, env.Items).queue
 	defer q.Close()
 	runtime.GC() // frees the harness's ids
 	var cycles [3]float64

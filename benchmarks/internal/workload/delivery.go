@@ -22,6 +22,9 @@ const (
 	burstWindow     = 100 * time.Millisecond
 	latenessSpacing = time.Second / 10_000
 	deliveryTimeout = 2 * time.Minute
+
+	// A wheel with a finer tick misses ticks, and falls further and further behind.
+	latenessPrecision = 5 * time.Millisecond
 )
 
 // tally checks that the values 0 to want-1 are delivered, and notes when the
@@ -67,17 +70,12 @@ type window struct {
 	opens   time.Time
 }
 
-// newWindow spreads n items over span. With a fixed delay they fall due evenly
-// and in the order of loading, otherwise at random.
-func newWindow(kind delayKind, n int, span time.Duration) *window {
+// newWindow spreads n items over span at random.
+func newWindow(n int, span time.Duration) *window {
 	w := &window{ids: makeIDs(0, n), offsets: make([]time.Duration, n)}
 	rng := newRand()
 	for i := range w.offsets {
-		if kind == fixed {
-			w.offsets[i] = span * time.Duration(i) / time.Duration(n)
-		} else {
-			w.offsets[i] = time.Duration(rng.Int64N(int64(span)))
-		}
+		w.offsets[i] = time.Duration(rng.Int64N(int64(span)))
 	}
 	return w
 }
@@ -92,8 +90,9 @@ func (w *window) load(q contender.Queue, lead time.Duration) (time.Duration, err
 	for i, id := range w.ids {
 		elapsed := time.Since(start)
 		if elapsed > lead-margin {
-			loaded := float64(i+1) / float64(len(w.ids))
-			return 0, &LeadError{Needed: min(time.Duration(float64(elapsed)/loaded), 100*lead)}
+			// The floor keeps one early hiccup from asking for minutes.
+			share := max(0.01, float64(i)/float64(len(w.ids)))
+			return 0, &LeadError{Needed: time.Duration(float64(elapsed) / share)}
 		}
 		q.Schedule(id, int64(i), lead-elapsed+w.offsets[i])
 	}
@@ -121,8 +120,8 @@ func (p *peak) sample() float64 {
 }
 
 // burst lets every item fall due within burstWindow.
-func burst(env Env, kind delayKind) (Figures, error) {
-	w, delivered := newWindow(kind, env.Items, burstWindow), newTally(env.Items)
+func burst(env Env) (Figures, error) {
+	w, delivered := newWindow(env.Items, burstWindow), newTally(env.Items)
 	var memory peak
 	base := liveMemory()
 	q := env.Contender.Open(contender.Config{Precision: burstWindow / 10, Deliver: func(value int64) {
@@ -155,11 +154,11 @@ func burst(env Env, kind delayKind) (Figures, error) {
 }
 
 // lateness delivers a hundredth of the items at a pace that every contender can keep.
-func lateness(env Env, kind delayKind) (Figures, error) {
+func lateness(env Env) (Figures, error) {
 	n := env.Items / smallShare
-	w, delivered := newWindow(kind, n, time.Duration(n)*latenessSpacing), newTally(n)
+	w, delivered := newWindow(n, time.Duration(n)*latenessSpacing), newTally(n)
 	late := make([]time.Duration, n)
-	q := env.Contender.Open(contender.Config{Precision: time.Millisecond, Deliver: func(value int64) {
+	q := env.Contender.Open(contender.Config{Precision: latenessPrecision, Deliver: func(value int64) {
 		late[value] = time.Since(w.opens) - w.offsets[value]
 		delivered.add(value)
 	}})

@@ -11,19 +11,20 @@ import (
 )
 
 const (
-	lenTime      Metric = "Len"
-	statsTime    Metric = "Stats"
-	getTime      Metric = "Get"
-	upcomingTime Metric = "Upcoming(10)"
-	snapshotTime Metric = "Pending"
-	blockedTime  Metric = "blocked"
+	lenTime       Metric = "Len"
+	statsTime     Metric = "Stats"
+	getTime       Metric = "Get, any id"
+	cachedGetTime Metric = "Get, the same 10 ids"
+	upcomingTime  Metric = "Upcoming(10)"
+	snapshotTime  Metric = "Pending"
+	blockedTime   Metric = "blocked"
 )
 
 func readStudy(items int) Study {
 	s := Study{Title: "Reads, random delays", Headings: [2]string{abbreviate(items / smallShare), abbreviate(growthFactor * items)}}
 	small := s.add("reads/small", func(env Env) (Figures, error) { return reads(env, env.Items/smallShare) })
 	large := s.add("reads/large", func(env Env) (Figures, error) { return reads(env, growthFactor*env.Items) })
-	for _, m := range []Metric{lenTime, statsTime, getTime, upcomingTime} {
+	for _, m := range []Metric{lenTime, statsTime, getTime, cachedGetTime, upcomingTime} {
 		s.pair(Nanoseconds, small(m), large(m), string(m))
 	}
 	return s
@@ -32,8 +33,11 @@ func readStudy(items int) Study {
 func reads(env Env, n int) (Figures, error) {
 	q, ids := filledDelayQueue(random, n)
 	defer q.Close()
-	// Get asks for as many different ids at either size, or it would measure the CPU's caches.
-	ids = shuffled(newRand(), ids)[:env.Items/smallShare]
+	ids = shuffled(newRand(), ids)
+	pending := func(id string) bool {
+		_, found := q.API.Get(id)
+		return found
+	}
 	runtime.GC()
 
 	figures := Figures{}
@@ -41,10 +45,9 @@ func reads(env Env, n int) (Figures, error) {
 		lenTime:      func(int) bool { return q.API.Len() == n },
 		statsTime:    func(int) bool { return q.API.Stats().Pending == n },
 		upcomingTime: func(int) bool { return len(q.API.Upcoming(10)) == 10 },
-		getTime: func(i int) bool {
-			_, found := q.API.Get(ids[i%len(ids)])
-			return found
-		},
+		getTime:      func(i int) bool { return pending(ids[i%n]) },
+		// This one tells more work apart from more misses in the CPU's caches.
+		cachedGetTime: func(i int) bool { return pending(ids[i%10]) },
 	} {
 		// The time is fixed and not the count, in case a read does scan the queue.
 		const batch = 100
