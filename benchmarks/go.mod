@@ -4,9 +4,16 @@ go 1.26.0
 
 require (
 	github.com/jellydator/ttlcache/v3 v3.4.1
-	github.com/delayqueue/delayqueue v0.0.0-00010101000000-000000000000
+	github.com/redis/go-redis/v9 v9.22.0
+	github.com/delayqueue/delayqueue v0.0.0-20261225081139-08f1000dd8d4
+	github.com/stretchr/testify v1.12.1
 	github.com/zeromicro/go-zero v1.10.3
 	k8s.io/client-go v0.37.2
+)
+
+require (
+	go.uber.org/atomic v1.11.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
 )
 
 require (
@@ -16,6 +23,7 @@ require (
 	github.com/go-logr/logr v1.4.3 // indirect
 	github.com/mattn/go-colorable v0.1.13 // indirect
 	github.com/mattn/go-isatty v0.0.20 // indirect
+	github.com/delayqueue/delayqueue/redisqueue v0.0.0-00010101000000-000000000000
 	github.com/spaolacci/murmur3 v1.1.0 // indirect
 	go.opentelemetry.io/otel v1.40.0 // indirect
 	go.opentelemetry.io/otel/trace v1.40.0 // indirect
@@ -29,3 +37,5 @@ require (
 )
 
 replace github.com/delayqueue/delayqueue => ../
+
+replace github.com/delayqueue/delayqueue/redisqueue => ../redisqueue
