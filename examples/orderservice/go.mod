@@ -6,12 +6,11 @@ require (
 	github.com/prometheus/client_golang v1.24.1
 	github.com/redis/go-redis/v9 v9.22.0
 	github.com/delayqueue/delayqueue v0.0.0
+	github.com/delayqueue/delayqueue/redisqueue v0.0.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.22.0
 	modernc.org/sqlite v1.59.0
 )
-
-require go.uber.org/atomic v1.11.0 // indirect
 
 require (
 	github.com/benbjohnson/clock v1.3.5 // indirect
@@ -26,7 +25,7 @@ require (
 	github.com/prometheus/common v0.70.1 // indirect
 	github.com/prometheus/procfs v0.21.1 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/delayqueue/delayqueue/redisqueue v0.0.0
+	go.uber.org/atomic v1.11.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/sys v0.47.0 // indirect
 	google.golang.org/protobuf v1.36.11 // indirect
