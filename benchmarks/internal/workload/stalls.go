@@ -59,13 +59,13 @@ func stalls(env Env, kind delayKind) Figures {
 	return figures
 }
 
-// noiseFloor times calls that do nothing. It makes ten for each item, so that a
+// noiseFloor times calls that do nothing. It makes thirty for each item, so that a
 // pass lasts about as long as one over a queue and meets as much noise.
 func noiseFloor(env Env) (Figures, error) {
 	debug.SetGCPercent(-1)
 	var passes [2]pass
 	for i := range passes {
-		passes[i] = timeCalls(10*growthFactor*env.Items, func(int) {})
+		passes[i] = timeCalls(30*growthFactor*env.Items, func(int) {})
 	}
 	figures := Figures{}
 	figures.addStalls(idleTime, passes)
