@@ -51,6 +51,7 @@ type stressRig struct {
 
 	busy         sync.Map // the ids that are in a handler or a hook
 	enoughWrites chan struct{}
+	stoppedAt    atomic.Pointer[time.Time]
 
 	writes, successors, cancels, cancelsOfRunning atomic.Uint64
 	successes, failures, panics, goexits          atomic.Uint64
@@ -65,11 +66,16 @@ func (r *stressRig) occupy(id string) {
 	r.busy.Delete(id)
 }
 
-func (r *stressRig) handle(_ context.Context, item stressItem) error {
+func (r *stressRig) handle(ctx context.Context, item stressItem) error {
 	assert.False(r.t, time.Now().Before(item.DueAt), "%s started early", item.ID)
+	if stoppedAt := r.stoppedAt.Load(); stoppedAt != nil {
+		assert.False(r.t, time.Now().After(*stoppedAt), "%s started after the queue was stopped", item.ID)
+	}
 	r.occupy(item.ID)
-	// Cancel is true only for a pending item, so not at any time during its run.
-	assert.False(r.t, item.Value.canceled.Load(), "%s ran in spite of a true Cancel", item.ID)
+	if item.Value.canceled.Load() {
+		// Cancel is true only for a pending item, and only Close makes a running one pending.
+		assert.ErrorIs(r.t, ctx.Err(), context.Canceled, "%s ran in spite of a true Cancel", item.ID)
+	}
 
 	outcome := rand.IntN(10)
 	if outcome < 4 {
@@ -213,6 +219,8 @@ func stressDelayQueue(t *testing.T, interrupt bool) {
 	all.Go(func() { r.sampleStats(ctx) })
 
 	<-r.enoughWrites
+	now := time.Now()
+	r.stoppedAt.Store(&now)
 	var mayIgnore uint64
 	if interrupt {
 		mayIgnore = stressWorkers

@@ -7,7 +7,7 @@
 // gives the same steps at any concurrency, and operations meet ids in every
 // stage of a run. Only the ids from Add and the default backoff's jitter vary.
 //
-//	go test ./internal/modeltest                                # a few seconds
-//	go test ./internal/modeltest -seed 7                        # one seed; a failure prints every step
-//	go test ./internal/modeltest -steps 10000000 -from 1000 -v  # a long run
+//	go test ./internal/modeltest                             # a few seconds
+//	go test ./internal/modeltest -seed 7                     # one seed; a failure prints every step
+//	go test ./internal/modeltest -steps 10000000 -from 1000  # about two minutes
 package modeltest

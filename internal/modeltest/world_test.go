@@ -81,7 +81,19 @@ type world struct {
 	reached     milestones
 }
 
+// runSeed uses a subtest, whose name gives the seed even if the queue hangs or
+// one of its goroutines crashes the process (then only with -v).
 func runSeed(t *testing.T, seed uint64, reached milestones) (steps int) {
+	if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { steps = runInBubble(t, seed, reached) }) {
+		t.FailNow()
+	}
+	if steps == 0 {
+		t.Fatal("-run left out a seed; choose one with -seed")
+	}
+	return steps
+}
+
+func runInBubble(t *testing.T, seed uint64, reached milestones) (steps int) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
 			t:       t,
@@ -91,7 +103,7 @@ func runSeed(t *testing.T, seed uint64, reached milestones) (steps int) {
 			added:   map[string]bool{},
 			reached: reached,
 		}
-		defer w.end(seed)
+		defer func() { w.end(seed, steps > 0) }()
 		if !w.dice.oneIn(4) {
 			w.mock = clock.NewMock()
 		}
@@ -125,8 +137,8 @@ func (w *world) log(format string, args ...any) {
 	w.history = append(w.history, func() string { return fmt.Sprintf(format, args...) })
 }
 
-func (w *world) end(seed uint64) {
-	if w.t.Failed() {
+func (w *world) end(seed uint64, finished bool) {
+	if !finished {
 		first := 0
 		if *onlySeed == 0 {
 			first = max(0, len(w.history)-tailSteps)
