@@ -89,7 +89,7 @@ func TestGrowthFillsEveryCell(t *testing.T) {
 
 func TestProfileOfOneWorkload(t *testing.T) {
 	profile := filepath.Join(t.TempDir(), "cpu.pprof")
-	rows := runTiny(t, "-workloads", "gc", "-contenders", "heap", "-cpuprofile", profile)
+	rows := runTiny(t, "-workloads", "gc/random", "-contenders", "heap", "-cpuprofile", profile)
 	if len(rows) != 2 || !slices.Equal(rows["Workload"], []string{"container/heap", "Ahead of delayqueue"}) {
 		t.Errorf("want one row for one contender, got %q", rows)
 	}

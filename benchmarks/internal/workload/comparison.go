@@ -26,11 +26,9 @@ func Comparison() []Workload {
 		forEachDelay("steady", contender.Override|contender.Cancel, steady),
 		forEachDelay("small", contender.Cancel, smallChurn),
 		forEachDelay("options", contender.ItemOptions, churnWithOptions),
-		[]Workload{
-			{"gc", needs(0), collect},
-			{"burst", needs(0), burst},
-			{"lateness", needs(0), lateness},
-		},
+		forEachDelay("gc", 0, collect),
+		forEachDelay("burst", 0, burst),
+		forEachDelay("lateness", 0, lateness),
 	)
 }
 
@@ -72,19 +70,18 @@ func ComparisonRows(items int) []Row {
 		{"allocs per churn at " + large, "steady", churnAllocs, Count, both},
 		{"allocs per churn at " + small, "small", churnAllocs, Count, contender.Cancel},
 		{"allocs with options at " + small, "options", churnAllocs, Count, contender.ItemOptions},
-	} {
-		for _, kind := range delayKinds {
-			rows = append(rows, Row{row.Label + ", " + string(kind), variant(row.Workload, kind), row.Metric, row.Unit, row.Needs})
-		}
-	}
-	return append(rows, []Row{
 		{"burst of " + large + " within 100 ms", "burst", burstTime, Nanoseconds, 0},
 		{"peak extra memory in the burst", "burst", burstMemory, Bytes, 0},
 		{"held after delivering all", "burst", heldMemory, Bytes, 0},
 		{"full GC cycle", "gc", gcTime, Nanoseconds, 0},
 		{"p99 lateness at 10k a second", "lateness", p99Lateness, Nanoseconds, 0},
 		{"early deliveries of " + small, "lateness", earlyCount, Count, 0},
-	}...)
+	} {
+		for _, kind := range delayKinds {
+			rows = append(rows, Row{row.Label + ", " + string(kind), variant(row.Workload, kind), row.Metric, row.Unit, row.Needs})
+		}
+	}
+	return rows
 }
 
 func variant(family string, kind delayKind) string { return family + "/" + string(kind) }
@@ -132,8 +129,8 @@ func churnWithOptions(env Env, kind delayKind) (Figures, error) {
 }
 
 // collect times the garbage collector on a heap that holds only the full queue.
-func collect(env Env) (Figures, error) {
-	q := fillBacklog(env.Contender.Open, random, env.Items).queue
+func collect(env Env, kind delayKind) (Figures, error) {
+	q := fillBacklog(env.Contender.Open, kind, env.Items).queue
 	defer q.Close()
 	runtime.GC() // frees the harness's ids
 	var cycles [3]float64

@@ -70,12 +70,17 @@ type window struct {
 	opens   time.Time
 }
 
-// newWindow spreads n items over span at random.
-func newWindow(n int, span time.Duration) *window {
+// newWindow spreads n items over span. With a fixed delay they fall due evenly
+// and in the order of loading, otherwise at random.
+func newWindow(kind delayKind, n int, span time.Duration) *window {
 	w := &window{ids: makeIDs(0, n), offsets: make([]time.Duration, n)}
 	rng := newRand()
 	for i := range w.offsets {
-		w.offsets[i] = time.Duration(rng.Int64N(int64(span)))
+		if kind == fixed {
+			w.offsets[i] = span * time.Duration(i) / time.Duration(n)
+		} else {
+			w.offsets[i] = time.Duration(rng.Int64N(int64(span)))
+		}
 	}
 	return w
 }
@@ -120,8 +125,8 @@ func (p *peak) sample() float64 {
 }
 
 // burst lets every item fall due within burstWindow.
-func burst(env Env) (Figures, error) {
-	w, delivered := newWindow(env.Items, burstWindow), newTally(env.Items)
+func burst(env Env, kind delayKind) (Figures, error) {
+	w, delivered := newWindow(kind, env.Items, burstWindow), newTally(env.Items)
 	var memory peak
 	base := liveMemory()
 	q := env.Contender.Open(contender.Config{Precision: burstWindow / 10, Deliver: func(value int64) {
@@ -154,9 +159,9 @@ func burst(env Env) (Figures, error) {
 }
 
 // lateness delivers a hundredth of the items at a pace that every contender can keep.
-func lateness(env Env) (Figures, error) {
+func lateness(env Env, kind delayKind) (Figures, error) {
 	n := env.Items / smallShare
-	w, delivered := newWindow(n, time.Duration(n)*latenessSpacing), newTally(n)
+	w, delivered := newWindow(kind, n, time.Duration(n)*latenessSpacing), newTally(n)
 	late := make([]time.Duration, n)
 	q := env.Contender.Open(contender.Config{Precision: latenessPrecision, Deliver: func(value int64) {
 		late[value] = time.Since(w.opens) - w.offsets[value]

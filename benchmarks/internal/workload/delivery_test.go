@@ -40,7 +40,7 @@ func (slowLoader) Settle()                               { time.Sleep(100 * time
 func TestWindowRefusesToOpenDuringLoading(t *testing.T) {
 	const needed = 1100 * time.Millisecond
 	synctest.Test(t, func(t *testing.T) {
-		w := newWindow(100, burstWindow)
+		w := newWindow(random, 100, burstWindow)
 		for _, lead := range []time.Duration{needed / 2, needed} {
 			var short *LeadError
 			if _, err := w.load(slowLoader{}, lead); !errors.As(err, &short) || short.Needed < needed*3/4 {

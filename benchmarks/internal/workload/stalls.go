@@ -17,7 +17,7 @@ func longestRecurring(m Metric) Metric { return m + ": longest recurring" }
 // queue's own making comes back in the same part of the next pass, while the
 // machine's noise seldom does. Single calls cannot be matched up instead: a
 // queue with another hash seed grows at slightly different ones.
-const stretches = 100
+const stretches = 1000
 
 // pass holds the longest call of each stretch.
 type pass [stretches]time.Duration
