@@ -144,9 +144,10 @@ func (b *backlog[T]) remove(key table.Key, slot table.Slot) {
 // takeDue removes the item that is next to start at now, if any is due.
 func (b *backlog[T]) takeDue(now instant) (r record[T], ok bool) {
 	for i := range heldLane {
-		if first := b.lanes[i].first(); first != nil && first.due <= now && first.due != never {
-			r = b.read(first.slot)
-			b.remove(b.key(r.id), first.slot)
+		if l := &b.lanes[i]; l.hasDue(now) {
+			slot := l.next(now)
+			r = b.read(slot)
+			b.remove(b.key(r.id), slot)
 			return r, true
 		}
 	}

@@ -62,7 +62,9 @@ func TestBacklogAgreesWithAMapAndSorting(t *testing.T) {
 			}
 			var taken []record[int]
 			for r, ok := b.takeDue(never); ok; r, ok = b.takeDue(never) {
-				taken = append(taken, r)
+				if taken = append(taken, r); len(taken)%(5*lookAheadLimit+1) == 1 {
+					checkLanes(t, &b)
+				}
 			}
 			require.Equal(t, sortedItems(want, true), plainItems(taken))
 		})

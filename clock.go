@@ -81,6 +81,8 @@ type timeline struct {
 	clock clock.Clock
 	start time.Time
 
+	lazilySyncedAt instant
+
 	system      bool          // the clock is the system's, not a fake
 	followsWall bool          // Options.WallClock
 	maxSleep    time.Duration // the longest that the timer may be armed for
@@ -151,6 +153,17 @@ func (t *timeline) sync() instant {
 		}
 	}
 	return instant(elapsed)
+}
+
+// syncLazily is sync for deliveries, which can come so fast that reading both
+// clocks for each would show. It lets a step go unnoticed for a moment.
+func (t *timeline) syncLazily() instant {
+	now := t.now()
+	if !t.system || now.since(t.lazilySyncedAt) > stepTolerance {
+		now = t.sync()
+		t.lazilySyncedAt = now
+	}
+	return now
 }
 
 // measureOrigin takes the latest of three estimates, because an interruption

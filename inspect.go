@@ -31,10 +31,10 @@ func (q *DelayQueue[T]) Upcoming(n int) []Item[T] {
 // Pending returns a copy of all pending items at one instant, by DueAt and then
 // in scheduling order. Other calls wait while it copies, but not while it sorts.
 func (q *DelayQueue[T]) Pending() []Item[T] {
-	// The slack is for items that arrive before the lock is taken again.
 	n := q.Len()
-	buffer := make([]record[T], 0, n+n/16)
-	records, calendar := q.snapshot(func() []record[T] { return q.pending.appendAll(buffer) })
+	buffer := make([]record[T], n+n/16) // with room for what arrives meanwhile
+	clear(buffer)                       // takes the page faults outside the lock
+	records, calendar := q.snapshot(func() []record[T] { return q.pending.appendAll(buffer[:0]) })
 	slices.SortFunc(records, func(a, b record[T]) int { return a.rank().compare(b.rank()) })
 	return itemsOf(records, calendar)
 }

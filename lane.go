@@ -1,13 +1,14 @@
 package delayqueue
 
-import (
-	"slices"
+import "github.com/delayqueue/delayqueue/internal/table"
 
-	"github.com/delayqueue/delayqueue/internal/table"
+const (
+	// looseLimit is how many out-of-order items are sorted into one run.
+	looseLimit = 512
+
+	// lookAheadLimit is how many due items are fetched from memory together.
+	lookAheadLimit = 64
 )
-
-// looseLimit is how many out-of-order items are sorted into one run.
-const looseLimit = 512
 
 // lane keeps some of a table's items in rank order.
 //
@@ -23,6 +24,8 @@ type lane[T any] struct {
 	runs  minHeap    // the first item of each run
 	loose minHeap    // fewer than looseLimit items that are in no run
 	tail  table.Slot // the last item of the run that may be extended, or None
+
+	cached int // how many more items to take before looking ahead again
 }
 
 func newLane[T any](items *table.Table[T]) lane[T] {
@@ -49,6 +52,20 @@ func (l *lane[T]) first() *heapEntry {
 	return first
 }
 
+func (l *lane[T]) hasDue(now instant) bool {
+	first := l.first()
+	return first != nil && first.due <= now && first.due != never
+}
+
+// next returns the earliest item, which is due and about to be removed.
+func (l *lane[T]) next(now instant) table.Slot {
+	if l.cached == 0 {
+		l.cached = l.lookAhead(now)
+	}
+	l.cached--
+	return l.first().slot
+}
+
 // add links in an item whose rank is set.
 func (l *lane[T]) add(slot table.Slot) {
 	n := l.node(slot)
@@ -67,15 +84,47 @@ func (l *lane[T]) add(slot table.Slot) {
 // chainLoose turns the loose items into a run. That run is the one to extend
 // from now on, so a far-off item at the old tail cannot keep the rest loose.
 func (l *lane[T]) chainLoose() {
-	slices.SortFunc(l.loose, func(a, b heapEntry) int { return a.compare(b.rank) })
-	l.runs.push(l.loose[0])
-	l.tail = l.loose[0].slot
-	for _, e := range l.loose[1:] {
-		l.node(l.tail).Next, l.node(e.slot).Prev = e.slot, l.tail
-		l.tail = e.slot
+	var slots [looseLimit]table.Slot
+	for place, i := range sortedIndexes(l.loose) {
+		slots[place] = l.loose[i].slot
 	}
 	clear(l.loose)
 	l.loose = l.loose[:0]
+	l.chain(slots[:])
+	l.tail = slots[looseLimit-1]
+}
+
+// chain makes a run of items that are in order and not linked in.
+func (l *lane[T]) chain(slots []table.Slot) {
+	last := l.node(slots[0])
+	l.runs.push(heapEntryOf(slots[0], last))
+	for i, slot := range slots[1:] {
+		n := l.node(slot)
+		last.Next, n.Prev = slot, slots[i]
+		last = n
+	}
+	last.Next = table.None
+}
+
+// lookAhead readies the cache for the next items that are due, and returns how
+// many. Fetched one by one, each would wait for memory several times over;
+// fetched together, the waits overlap. The items stay pending, as a run.
+func (l *lane[T]) lookAhead(now instant) int {
+	due, further := make([]table.Slot, 0, lookAheadLimit), make([]table.Slot, 0, lookAheadLimit)
+	for len(due) < lookAheadLimit && l.hasDue(now) {
+		slot := l.first().slot
+		l.remove(slot)
+		due = append(due, slot)
+
+		// The next of its run is in the heap now, and the one after that goes in next.
+		if next := l.node(slot).Next; next != table.None && l.node(next).Next != table.None {
+			further = append(further, l.node(next).Next)
+		}
+	}
+	l.chain(due)
+	l.items.PrefetchEntries(further)
+	l.items.PrefetchIndex(due)
+	return len(due)
 }
 
 // remove unlinks an item. It stays in the table.

@@ -106,7 +106,7 @@ func (q *DelayQueue[T]) advance(r *run[T]) bool {
 		q.pending.release(r.id)
 	}
 
-	now := q.time.sync()
+	now := q.time.syncLazily()
 	next, ok := q.takeDueLocked(now)
 	if ok {
 		q.beginLocked(r, &next)

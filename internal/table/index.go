@@ -72,8 +72,8 @@ func (x *index) remove(hash uint64, slot Slot) {
 	}
 	s.words[hole] = 0
 	s.used--
-	if len(s.words) > keptShardSize && s.used < len(s.words)/16 {
-		s.resize(max(len(s.words)/4, keptShardSize))
+	if len(s.words) > keptShardSize && s.used < len(s.words)/32 {
+		s.resize(max(len(s.words)/8, keptShardSize))
 	}
 }
 
@@ -100,6 +100,7 @@ func (s *shard) place(w word) {
 func (s *shard) resize(size int) {
 	old := s.words
 	s.words = make([]word, size)
+	clear(s.words) // a fresh page faults once if it is written first, twice if read first
 	for _, w := range old {
 		if w != 0 {
 			s.place(w)

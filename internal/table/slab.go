@@ -30,9 +30,11 @@ type slab[T any] struct {
 	live   int
 }
 
-// chunk is only two pointers, so that the list of chunks stays in the cache.
+// chunk is small so that the list of chunks stays in the cache.
 type chunk[T any] struct {
-	entries *[chunkSize]Entry[T]
+	// entries is not a pointer to an array, whose nil check would read the
+	// first entry on each access: a cache miss.
+	entries []Entry[T]
 	*ledger
 }
 
@@ -95,7 +97,7 @@ func (s *slab[T]) openChunk() {
 	if len(s.spare) > 0 {
 		s.chunks[number] = pop(&s.spare)
 	} else {
-		s.chunks[number] = chunk[T]{new([chunkSize]Entry[T]), new(ledger)}
+		s.chunks[number] = chunk[T]{make([]Entry[T], chunkSize), new(ledger)}
 	}
 	s.open = append(s.open, number)
 }

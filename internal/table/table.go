@@ -52,6 +52,8 @@ type Table[T any] struct {
 	hash  func(id string) uint64 // a field so that tests can force collisions
 	slab  slab[T]
 	index index
+
+	prefetched int // the sum of what was prefetched, so that the compiler keeps the loads
 }
 
 // New returns an empty table. Its hash is seeded at random, so ids that come

@@ -111,7 +111,7 @@ func (m *model) check() {
 	}
 	for _, s := range m.table.index {
 		require.LessOrEqual(t, s.used, len(s.words)*3/4)
-		require.LessOrEqual(t, len(s.words), max(keptShardSize, 16*s.used), "a thin shard shrinks")
+		require.LessOrEqual(t, len(s.words), max(keptShardSize, 32*s.used), "a thin shard shrinks")
 	}
 }
 
