@@ -52,7 +52,7 @@ func TestSIGTERMFinishesARequest(t *testing.T) {
 		conn, err := net.Dial("tcp", p.addr)
 		require.NoError(t, err)
 		defer func() { _ = conn.Close() }()
-		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(*patience)))
 		answers := bufio.NewReader(conn)
 		send := func(text string) int {
 			_, err := io.WriteString(conn, text)

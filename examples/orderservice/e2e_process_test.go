@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,8 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// patience bounds each wait for a condition. Only a failing test uses it up.
-const patience = time.Minute
+var patience = flag.Duration("patience", time.Minute, "longest wait for any one condition")
 
 var binary string
 
@@ -51,7 +51,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 
 func waitFor(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(*patience)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
 		require.False(t, time.Now().After(deadline), "timed out waiting for %s", what)
 		time.Sleep(pause)

@@ -13,12 +13,12 @@ import (
 
 var backlogSize = flag.Int("backlog", 2500, "TestRestartWithBacklog: unpaid orders in the database")
 
-// seed stores n unpaid orders, prefix0 and up, all with the same deadline so
-// that the reload's pages end in the middle of a tie.
+// seed stores n unpaid orders, prefix0 and up, that are due in the second from
+// deadline on. Deadlines repeat, so a page of the reload can end inside a tie.
 func (s *site) seed(prefix string, n int, deadline time.Time) {
 	s.exec(`WITH RECURSIVE series(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM series WHERE i + 1 < ?2)
 		INSERT INTO orders (id, status, placed_at, deadline, remind_at)
-		SELECT ?1 || i, 'unpaid', ?3 - ?4, ?3, ?3 - ?5 FROM series`,
+		SELECT ?1 || i, 'unpaid', ?3 - ?4, ?3 + i % 1000 * 1000000, ?3 - ?5 FROM series`,
 		prefix, n, deadline.UnixNano(), 2*distant, time.Minute)
 }
 
@@ -27,7 +27,7 @@ func TestRestartWithBacklog(t *testing.T) {
 		overdue := *backlogSize / 100
 		waiting := *backlogSize - overdue
 		s.seed("overdue", overdue, time.Now().Add(-time.Minute))
-		s.seed("waiting", waiting, time.Now().Add(distant))
+		s.seed("waiting-for-payment-", waiting, time.Now().Add(distant))
 
 		p := s.start("-reload=true")
 		listening := p.waitForLog("listening").Time
