@@ -41,8 +41,9 @@ func TestOneRunPerIDAtATime(t *testing.T) {
 	onBothClocks(t, opts, func(t *testing.T, f *fixture) {
 		finish := f.hold()
 		f.schedule("a", 0)
-		f.schedule("a", time.Hour)
+		f.schedule("a", 0)
 		require.NoError(t, f.Reschedule("a", 0))
+		assert.Len(t, f.runs(), 1)
 		assert.Equal(t, []string{"a"}, idsOf(f.Upcoming(1)))
 
 		finish(errBoom)
