@@ -1,0 +1,89 @@
+//go:build unix
+
+package faulttest
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// tally sums up a ledger.
+type tally struct {
+	accepted int
+	ran      int // ids
+	retried  int // ids
+	repeats  int // runs of an attempt that had run before
+	canceled int
+	decoys   int
+}
+
+// audit checks the history of every id, and then the server's totals against
+// them. The queue is empty and the consumers have stopped.
+func (l *ledger) audit(t *testing.T, stats delayqueue.Stats) tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var sum tally
+	for id, e := range l.entries {
+		if e.attempts == 0 {
+			e.auditDecoy(t, id, &sum)
+		} else {
+			e.auditItem(t, id, &sum)
+		}
+	}
+
+	// A Schedule or Cancel that returned an error may have happened or not.
+	assert.GreaterOrEqual(t, int(stats.Canceled), sum.canceled)
+	assert.LessOrEqual(t, int(stats.Canceled), sum.decoys)
+	assert.Equal(t, delayqueue.Stats{
+		Scheduled: uint64(sum.ran) + stats.Canceled,
+		Canceled:  stats.Canceled,
+		Succeeded: uint64(sum.ran),
+		Failed:    uint64(sum.retried),
+		Retried:   uint64(sum.retried),
+	}, stats, "each write and each outcome counts once, and a fault is no failure")
+	return sum
+}
+
+func (e *entry) auditDecoy(t *testing.T, id string, sum *tally) {
+	require.Empty(t, e.runs, "%s ran, though it was canceled or never scheduled", id)
+	require.False(t, e.accepted && e.missed, "%s was pending, but Cancel returned false", id)
+	sum.decoys++
+	if e.canceled {
+		sum.canceled++
+	}
+}
+
+func (e *entry) auditItem(t *testing.T, id string, sum *tally) {
+	if e.accepted {
+		sum.accepted++
+		require.NotEmpty(t, e.runs, "%s was accepted and is lost", id)
+	}
+	if len(e.runs) == 0 {
+		return
+	}
+
+	// A frozen consumer reports late, so the order of the runs means nothing.
+	attempts, underLongLease := make(map[int]bool), make(map[int]bool)
+	for _, r := range e.runs {
+		require.Equal(t, e.value, r.item.Value, "the value of %s", id)
+		require.False(t, r.item.DueAt.Before(e.notBefore), "%s was due at %v, before %v", id, r.item.DueAt, e.notBefore)
+		require.False(t, r.at.Before(r.item.DueAt), "%s ran %v early", id, r.item.DueAt.Sub(r.at))
+		require.LessOrEqual(t, r.item.Attempt, e.attempts, "a fault has cost %s an attempt", id)
+		attempts[r.item.Attempt] = true
+		if r.consumer.lease == longLease {
+			require.False(t, underLongLease[r.item.Attempt], "%s ran twice, though no lease ran out", id)
+			underLongLease[r.item.Attempt] = true
+		}
+	}
+	require.Len(t, attempts, e.attempts, "the attempts of %s", id)
+	if len(underLongLease) == len(e.runs) {
+		require.Equal(t, e.attempts-1, e.onErrors, "calls of OnError for %s", id)
+	}
+	sum.ran++
+	sum.repeats += len(e.runs) - e.attempts
+	sum.retried += e.attempts - 1
+}

@@ -1,0 +1,146 @@
+//go:build unix
+
+package faulttest
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// ledger records what was scheduled and what ran, and gives handlers their orders.
+type ledger struct {
+	mu      sync.Mutex
+	entries map[string]*entry
+	open    map[runKey]*run // those that wait for an order
+	holding func(*run) bool // which runs get none for now
+	started int
+}
+
+// entry is the history of one id.
+type entry struct {
+	plan
+	accepted bool // Schedule returned nil
+	canceled bool // Cancel returned true
+	missed   bool // Cancel returned false at its first try
+	runs     []*run
+	onErrors int
+}
+
+// plan is what a producer means an item to do.
+type plan struct {
+	value     string
+	notBefore time.Time
+	attempts  int // all but the last fail; zero for an item that is to be canceled
+}
+
+type runKey struct {
+	consumer *consumer
+	number   int
+}
+
+// run is one call of a handler.
+type run struct {
+	runKey
+	item         delayqueue.Item[string]
+	at           time.Time
+	contextEnded bool // guarded by the ledger's lock
+}
+
+func newLedger() *ledger {
+	return &ledger{entries: make(map[string]*entry), open: make(map[runKey]*run), holding: noRun}
+}
+
+func noRun(*run) bool    { return false }
+func everyRun(*run) bool { return true }
+
+// update changes the entry of id. An id that no producer knows gets one too, for
+// the audit to find.
+func (l *ledger) update(id string, change func(*entry)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(l.entryLocked(id))
+}
+
+func (l *ledger) entryLocked(id string) *entry {
+	if l.entries[id] == nil {
+		l.entries[id] = &entry{}
+	}
+	return l.entries[id]
+}
+
+func (l *ledger) note(from *consumer, e event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := runKey{from, e.Run}
+	switch e.Kind {
+	case handlerStarted:
+		r := &run{runKey: key, item: e.Item, at: e.At}
+		history := l.entryLocked(e.Item.ID)
+		history.runs = append(history.runs, r)
+		l.open[key] = r
+		l.started++
+		l.releaseLocked(r)
+	case contextEnded:
+		if r := l.open[key]; r != nil {
+			r.contextEnded = true
+		}
+	case onErrorCalled:
+		l.entryLocked(e.Item.ID).onErrors++
+	}
+}
+
+// hold keeps the chosen runs in their handlers, now and later, and lets the others end.
+func (l *ledger) hold(which func(*run) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.holding = which
+	for _, r := range l.open {
+		l.releaseLocked(r)
+	}
+}
+
+// releaseLocked ends r according to plan, unless it is held.
+func (l *ledger) releaseLocked(r *run) {
+	switch {
+	case l.holding(r):
+	case r.item.Attempt < l.entries[r.item.ID].attempts:
+		l.endLocked(r, fail)
+	default:
+		l.endLocked(r, succeed)
+	}
+}
+
+// end makes a held run's handler return, whatever the plan says.
+func (l *ledger) end(r *run, v verdict) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.endLocked(r, v)
+}
+
+func (l *ledger) endLocked(r *run, v verdict) {
+	delete(l.open, r.runKey)
+	_ = r.consumer.orders.Encode(order{Run: r.number, Verdict: v}) // it may have been killed
+}
+
+// held returns the chosen runs of those that are in their handlers, oldest first.
+func (l *ledger) held(which func(*run) bool) []*run {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var runs []*run
+	for _, r := range l.open {
+		if which(r) {
+			runs = append(runs, r)
+		}
+	}
+	slices.SortFunc(runs, func(a, b *run) int { return a.at.Compare(b.at) })
+	return runs
+}
+
+func (l *ledger) runsStarted() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.started
+}
