@@ -1,6 +1,7 @@
 package redisqueue
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -30,17 +31,16 @@ type lastingError struct{ error }
 
 func (e lastingError) Unwrap() error { return e.error }
 
-// explain says what an error from the client means for the queue whose keys
-// start with stem.
-func explain(err error, stem string) error {
+// explain says what an error from the client means for the queue.
+func (s *server) explain(ctx context.Context, err error) error {
 	lasting := func(advice string) error {
 		return lastingError{fmt.Errorf("redisqueue: %s: %w", advice, err)}
 	}
 	switch {
 	case redis.HasErrorPrefix(err, "QUEUEFORMAT"):
-		return lasting(fmt.Sprintf("%q has a storage format that this version does not know; upgrade redisqueue", stem+"meta"))
+		return lasting(fmt.Sprintf("%q has a storage format that this version does not know; upgrade redisqueue", s.stem+"meta"))
 	case redis.HasErrorPrefix(err, "WRONGTYPE"):
-		return lasting(fmt.Sprintf("a key that starts with %q has the wrong type; move it away, or use another name or Prefix", stem))
+		return lasting(fmt.Sprintf("the key %q has the wrong type; move it away, or use another name or Prefix", s.foreignKey(ctx)))
 	case redis.HasErrorPrefix(err, "Error compiling script"), redis.HasErrorPrefix(err, "unknown command"):
 		return lasting("the server cannot run the queue's scripts; use Redis 7.0 or later, or Valkey")
 	case redis.IsAuthError(err), redis.IsPermissionError(err), isDeniedInScript(err):
@@ -49,6 +49,17 @@ func explain(err error, stem string) error {
 		return lasting("the client is closed; close it only after the queue")
 	}
 	return fmt.Errorf("redisqueue: %w", err)
+}
+
+// foreignKey looks for the key that a WRONGTYPE error does not name. Failing
+// that it returns the pattern of all the queue's keys.
+func (s *server) foreignKey(ctx context.Context) string {
+	for i, key := range s.keys {
+		if kind, err := s.client.Type(ctx, key).Result(); err == nil && kind != "none" && kind != layout[i].kind {
+			return key
+		}
+	}
+	return s.stem + "*"
 }
 
 // isDeniedInScript knows the words of Redis 7.0 and of later versions, none of

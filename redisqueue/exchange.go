@@ -45,6 +45,10 @@ func (c *consumer[T]) exchangeLoop(ctx context.Context) error {
 		}
 		e.number, e.token = number, c.id+strconv.FormatUint(number, 36)
 		a, err := c.insist(ctx, e)
+		if err == nil && len(a.claims) > 0 && time.Since(a.sentAt) > c.opts.Lease/4 {
+			// The leases may be nearly spent. Asking again renews them.
+			a, err = c.insist(ctx, e)
+		}
 		if err != nil {
 			return err
 		}
@@ -53,9 +57,6 @@ func (c *consumer[T]) exchangeLoop(ctx context.Context) error {
 
 		if number == 1 {
 			go c.checkSettings(ctx)
-		}
-		if a.reaped > 0 {
-			c.log.Warn("redisqueue: took back items whose leases had run out", "items", a.reaped)
 		}
 	}
 }
@@ -150,6 +151,9 @@ func (c *consumer[T]) send(ctx context.Context, e *exchange) (*answer, error) {
 	a, ok := parseAnswer(reply)
 	if !ok || len(a.accepted) > len(e.outcomes) {
 		return nil, errBadReply
+	}
+	if a.reaped > 0 {
+		c.log.Warn("redisqueue: took back items whose leases had run out", "items", a.reaped)
 	}
 	a.sentAt = sentAt
 	return a, nil

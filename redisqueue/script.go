@@ -2,9 +2,8 @@ package redisqueue
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,57 +21,47 @@ const (
 // migrationPatience is how long a call waits for the queue's cluster slot to move.
 const migrationPatience = time.Minute
 
-var (
-	//go:embed lua/store.lua
-	storeLua string
-	//go:embed lua/stage.lua
-	stageLua string
-	//go:embed lua/pending.lua
-	pendingLua string
-	//go:embed lua/mutate.lua
-	mutateLua string
-	//go:embed lua/settle.lua
-	settleLua string
-	//go:embed lua/exchange.lua
-	exchangeLua string
-	//go:embed lua/extend.lua
-	extendLua string
-	//go:embed lua/get.lua
-	getLua string
-	//go:embed lua/stats.lua
-	statsLua string
-	//go:embed lua/page_pending.lua
-	pagePendingLua string
-	//go:embed lua/page_dead.lua
-	pageDeadLua string
-	//go:embed lua/settings.lua
-	settingsLua string
-)
+//go:embed lua
+var luaFiles embed.FS
 
-// A server at maxmemory refuses a script unless its first line has one of these flags.
+// A server at maxmemory refuses a script unless its header has one of these flags.
 const (
 	reads       = "#!lua flags=no-writes"
 	alwaysWrite = "#!lua flags=allow-oom"
 )
 
 var (
-	mutateScript      = join("#!lua", "local OUT_OF_MEMORY = false", storeLua, stageLua, pendingLua, mutateLua)
-	mutateAtOOMScript = join(alwaysWrite, "local OUT_OF_MEMORY = true", storeLua, stageLua, pendingLua, mutateLua)
-	exchangeScript    = join(alwaysWrite, storeLua, stageLua, pendingLua, settleLua, exchangeLua)
-	extendScript      = join(alwaysWrite, storeLua, stageLua, pendingLua, settleLua, extendLua)
-	getScript         = join(reads, storeLua, getLua)
-	statsScript       = join(reads, storeLua, statsLua)
-	pagePendingScript = join(reads, storeLua, pagePendingLua)
-	pageDeadScript    = join(reads, storeLua, pageDeadLua)
-	settingsScript    = join(reads, settingsLua)
+	mutateScript      = assemble("#!lua\nlocal OUT_OF_MEMORY = false", "open", "quick", "read", "stage", "pending", "mutate")
+	mutateAtOOMScript = assemble(alwaysWrite+"\nlocal OUT_OF_MEMORY = true", "open", "read", "stage", "pending", "mutate")
+	exchangeScript    = assemble(alwaysWrite, "open", "read", "stage", "pending", "settle", "exchange")
+	extendScript      = assemble(alwaysWrite, "open", "read", "stage", "pending", "settle", "extend")
+	getScript         = assemble(reads, "open", "read", "get")
+	statsScript       = assemble(reads, "open", "read", "stats")
+	pagePendingScript = assemble(reads, "open", "read", "page_pending")
+	pageDeadScript    = assemble(reads, "open", "read", "page_dead")
+	settingsScript    = assemble(reads, "settings")
 )
 
-func join(parts ...string) *redis.Script { return redis.NewScript(strings.Join(parts, "\n")) }
+// assemble joins files from lua/, each of which sees the locals of those before it.
+func assemble(header string, files ...string) *redis.Script {
+	source := header
+	for _, name := range files {
+		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err) // a misspelled name above
+		}
+		source += "\n" + string(text)
+	}
+	return redis.NewScript(source)
+}
 
-// keyNames is in the order in which lua/store.lua expects the keys.
-var keyNames = []string{
-	"meta", "items", "due:high", "due:normal", "due:low", "parked", "owners", "receipts", "receipts:old",
-	"dead", "letters", "running", "leases", "timeouts",
+// layout lists a queue's keys in the order in which lua/open.lua expects them.
+var layout = []struct{ name, kind string }{
+	{"meta", "hash"}, {"items", "hash"},
+	{"due:high", "zset"}, {"due:normal", "zset"}, {"due:low", "zset"}, {"parked", "zset"},
+	{"owners", "hash"}, {"receipts", "hash"}, {"receipts:old", "hash"},
+	{"dead", "zset"}, {"letters", "hash"},
+	{"running", "hash"}, {"leases", "zset"}, {"timeouts", "zset"},
 }
 
 // server runs scripts on the keys of one queue.
@@ -84,8 +73,8 @@ type server struct {
 
 func newServer(client redis.UniversalClient, prefix, name string) *server {
 	s := &server{client: client, stem: prefix + ":{" + name + "}:"}
-	for _, key := range keyNames {
-		s.keys = append(s.keys, s.stem+key)
+	for _, key := range layout {
+		s.keys = append(s.keys, s.stem+key.name)
 	}
 	return s
 }
@@ -121,7 +110,7 @@ func (s *server) run(ctx context.Context, script *redis.Script, args []any) *red
 		}
 		wait := rules.Doubling(5*time.Millisecond, 250*time.Millisecond, try)
 		if waited += wait; !s.isMigrating(err) || waited > migrationPatience {
-			return redis.NewCmdResult(nil, explain(err, s.stem))
+			return redis.NewCmdResult(nil, s.explain(ctx, err))
 		}
 		if !sleep(ctx, wait) {
 			return redis.NewCmdResult(nil, contextError(ctx))

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -46,6 +47,10 @@ const (
 	resultNoMemory
 )
 
+// linger is how long a sending goroutine waits for more work. A new one would
+// have to grow its stack through the whole client again.
+const linger = 50 * time.Millisecond
+
 // writer sends writes with one call in flight. A write goes out at once if there
 // is none; otherwise it shares the next call with all that arrive meanwhile.
 // Numbering the calls lets the server tell a repeat from a new one.
@@ -53,11 +58,13 @@ type writer struct {
 	server     *server
 	id         string
 	maxPending int
+	lingering  chan *batch // a sender that has nothing to do receives here
 
 	mu       sync.Mutex // guards what follows, and every request and batch
 	waiting  []*request
 	inFlight *batch
 	calls    uint64
+	answered int // callers in the latest batch
 }
 
 // request is the writes of one caller.
@@ -87,7 +94,7 @@ type share struct {
 }
 
 func newWriter(server *server, maxPending int) *writer {
-	return &writer{server: server, id: rand.Text(), maxPending: maxPending}
+	return &writer{server: server, id: rand.Text(), maxPending: maxPending, lingering: make(chan *batch)}
 }
 
 // do applies one or more writes in order, and returns the result of the last.
@@ -104,9 +111,7 @@ func (w *writer) do(ctx context.Context, writes ...write) (int64, error) {
 	if b != nil && ctx.Done() == nil {
 		b = w.send(b) // this caller cannot leave, so it needs no goroutine
 	}
-	if b != nil {
-		go w.sendAll(b)
-	}
+	w.dispatch(b)
 	select {
 	case <-r.done:
 		return r.result, r.err
@@ -129,7 +134,7 @@ func (w *writer) abandon(r *request) {
 	if r.batch.callers--; r.batch.callers == 0 {
 		r.batch.cancel()
 		w.inFlight = nil
-		go w.sendAll(w.nextBatchLocked())
+		w.dispatch(w.nextBatchLocked())
 	}
 }
 
@@ -143,8 +148,11 @@ func (w *writer) nextBatchLocked() *batch {
 	// The first caller's values reach the client's hooks, for tracing.
 	b.ctx, b.cancel = context.WithCancel(context.WithoutCancel(w.waiting[0].ctx))
 
+	// Those just answered tend to come back. With the callers in two equal
+	// groups, one prepares its writes while the server works for the other.
+	callers := min(len(w.waiting), (len(w.waiting)+w.answered+1)/2)
 	count, bytes := 0, 0
-	for _, r := range w.waiting {
+	for _, r := range w.waiting[:callers] {
 		n := 0
 		for ; n < len(r.unsent) && count < batchSize && bytes < batchBytes; n++ {
 			count++
@@ -156,15 +164,37 @@ func (w *writer) nextBatchLocked() *batch {
 		r.batch = b
 		b.shares = append(b.shares, share{r, r.unsent[:n]})
 	}
-	b.callers = len(b.shares)
+	b.callers, w.answered = len(b.shares), len(b.shares)
 	w.waiting = slices.Delete(w.waiting, 0, len(b.shares))
 	w.inFlight = b
 	return b
 }
 
+// dispatch has another goroutine send b, unless it is nil.
+func (w *writer) dispatch(b *batch) {
+	if b == nil {
+		return
+	}
+	select {
+	case w.lingering <- b:
+	default:
+		go w.sendAll(b)
+	}
+}
+
 func (w *writer) sendAll(b *batch) {
-	for b != nil {
-		b = w.send(b)
+	idle := time.NewTimer(linger)
+	defer idle.Stop()
+	for {
+		for b != nil {
+			b = w.send(b)
+		}
+		idle.Reset(linger)
+		select {
+		case b = <-w.lingering:
+		case <-idle.C:
+			return
+		}
 	}
 }
 
@@ -184,17 +214,25 @@ func (w *writer) send(b *batch) *batch {
 	if w.inFlight != b {
 		return nil
 	}
+	var unreached []*request
 	for _, s := range b.shares {
-		n := min(len(s.writes), len(results))
-		w.answerLocked(s.request, results[:n], err)
+		r, n := s.request, min(len(s.writes), len(results))
+		switch more := r.answerLocked(results[:n], err); {
+		case more && n == 0:
+			unreached = append(unreached, r)
+		case more:
+			w.waiting = append(w.waiting, r) // a long Restore takes turns with others
+		}
 		results = results[n:]
 	}
+	// These keep their place, or a Clear would never come first in a call.
+	w.waiting = slices.Insert(w.waiting, 0, unreached...)
 	w.inFlight = nil
 	return w.nextBatchLocked()
 }
 
-// answerLocked ends r, or queues it again if it has writes left.
-func (w *writer) answerLocked(r *request, results []int64, err error) {
+// answerLocked ends r, unless it reports that r has more writes to send.
+func (r *request) answerLocked(results []int64, err error) (more bool) {
 	r.batch, r.unsent, r.err = nil, r.unsent[len(results):], err
 	if slices.Contains(results, resultNoMemory) {
 		r.err = errOutOfMemory
@@ -204,11 +242,12 @@ func (w *writer) answerLocked(r *request, results []int64, err error) {
 	case r.err != nil:
 		close(r.done)
 	case len(r.unsent) > 0:
-		w.waiting = append(w.waiting, r)
+		return true
 	default:
 		r.result = results[len(results)-1]
 		close(r.done)
 	}
+	return false
 }
 
 func (w *writer) argsOf(b *batch) []any {

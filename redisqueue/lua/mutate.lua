@@ -87,7 +87,10 @@ local function requeue(key)
   if not letter then
     return NOT_FOUND
   end
-  local _, id, _, recordAt = struct.unpack('>dI4c0I4c0', letter)
+  local whole, _, id, _, recordAt = pcall(struct.unpack, '>dI4c0I4c0', letter)
+  if not whole then
+    return NOT_FOUND
+  end
   local record = asRecord(string.sub(letter, recordAt))
   local body = '\0\0\0\0\0\0\0\1' .. string.sub(record, TIMEOUT_AT)
   local result = put(id, IF_ABSENT, string.byte(record), now, body)

@@ -64,7 +64,8 @@ local function newHead()
   return head
 end
 
-local function apply(key, changes)
+-- Applies the additions to a key and returns the removals.
+local function add(key, changes)
   local sorted = SORTED[key]
   local added, a, removed, r = {}, 0, {}, 0
   for field, value in pairs(changes) do
@@ -77,12 +78,19 @@ local function apply(key, changes)
       added[a + 1], added[a + 2], a = field, value, a + 2
     end
   end
-  if sorted then
-    if a > 0 then redis.call('ZADD', key, unpack(added)) end
-    if r > 0 then redis.call('ZREM', key, unpack(removed)) end
+  if a > 0 and sorted then
+    redis.call('ZADD', key, unpack(added))
+  elseif a > 0 then
+    redis.call('HSET', key, unpack(added))
+  end
+  return r > 0 and removed or nil
+end
+
+local function remove(key, fields)
+  if SORTED[key] then
+    redis.call('ZREM', key, unpack(fields))
   else
-    if a > 0 then redis.call('HSET', key, unpack(added)) end
-    if r > 0 then redis.call('HDEL', key, unpack(removed)) end
+    redis.call('HDEL', key, unpack(fields))
   end
 end
 
@@ -103,8 +111,13 @@ local function commit()
     checkType(key)
   end
 
+  -- An ACL can still refuse a command. With the removals last, no record is lost.
+  local removals = {}
   for key, changes in pairs(staged) do
-    apply(key, changes)
+    removals[key] = add(key, changes)
+  end
+  for key, fields in pairs(removals) do
+    remove(key, fields)
   end
   for total, increase in pairs(totals) do
     redis.call('HINCRBY', META, total, digits(increase))

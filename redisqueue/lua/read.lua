@@ -1,27 +1,7 @@
--- The start of every script: the keys, the clock, the format check and reading.
--- docs/redis-layout.md describes what is stored.
+-- Reading.
 
-local META, ITEMS, HIGH, NORMAL, LOW, PARKED, OWNERS, RECEIPTS, OLD_RECEIPTS,
-  DEAD, LETTERS, RUNNING, LEASES, TIMEOUTS = unpack(KEYS)
-local LANES = {HIGH, NORMAL, LOW}
-
-local FORMAT = '1'
-local MAX_BYTES = 524288 -- a script takes on no more work once it has read this much
-
-local meta = redis.call('HMGET', META, 'format', 'sequence', 'cleared', 'paused', 'rotate')
-if meta[1] and meta[1] ~= FORMAT then
-  return redis.error_reply('QUEUEFORMAT ' .. string.format('%q', string.sub(meta[1], 1, 32)))
-end
-local sequence = tonumber(meta[2]) or 0
-local paused = meta[4] == '1'
-
--- Read once, because on some versions the clock moves during a script.
-local clock = redis.call('TIME')
-local now = clock[1] * 1000000 + clock[2]
-
--- Lua's own conversion to text keeps 14 digits, and a time has 16.
 local function digits(number)
-  return string.format('%.0f', number)
+  return string.format(DIGITS, number)
 end
 
 local bytesRead = 0
@@ -37,9 +17,7 @@ local function fetch(key, field)
   return value
 end
 
--- A record is a head that the scripts write (lane, due time, sequence number,
--- lost leases) and a body that Go writes (attempt, timeout, topic, value).
-local HEAD = '>BddI4'
+-- Positions in a record.
 local BODY_AT, TIMEOUT_AT, SHORTEST_RECORD = 22, 30, 41
 
 -- Bytes that are no record become the value of one with sequence number and

@@ -1,0 +1,77 @@
+package redisqueue_test
+
+import (
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// load runs a file of commands whose words are all quoted. redis-cli reads it too.
+func (w *world) load(file string) {
+	for line := range strings.Lines(string(must(os.ReadFile(file))(w.T))) {
+		var command []any
+		for _, word := range regexp.MustCompile(`"[^"]*"`).FindAllString(line, -1) {
+			command = append(command, must(strconv.Unquote(word))(w.T))
+		}
+		w.do(command...)
+	}
+}
+
+// The fixture is a paused queue whose consumer has died, with every key in use.
+// Users have such data, so never regenerate it: a new format gets a new file.
+func TestFormat1LoadsAndDrains(t *testing.T) {
+	w, s := newWorld(t), newStage(t)
+	w.load("testdata/format1.redis")
+	q := w.queue(options{Concurrency: 1, MaxLostLeases: 3})
+	at := func(seconds time.Duration) time.Time { return past.Add(seconds * time.Second) }
+	tie := at(9).Add(123456 * time.Microsecond)
+	var (
+		lowest    = item{ID: "low", Value: "low value", DueAt: at(0), Priority: delayqueue.PriorityLow, Attempt: 1}
+		running   = item{ID: "running", Value: "running value", DueAt: at(3), Timeout: time.Hour, Attempt: 1}
+		successor = item{ID: "replaced", Value: "successor", DueAt: at(6), Attempt: 1}
+		retry     = item{ID: "in hooks", Value: "in hooks value", DueAt: at(7), Attempt: 2}
+		first     = item{ID: "z\x00\xff", Value: "first of a tie", DueAt: tie, Topic: "\xfe", Attempt: 1}
+		second    = item{ID: "a", Value: "second of a tie", DueAt: tie, Attempt: 2}
+		highest   = item{ID: "high", Value: "high value", DueAt: at(10), Topic: "mail", Priority: delayqueue.PriorityHigh, Timeout: 90 * time.Minute, Attempt: 1}
+		distant   = item{ID: "future", Value: "future value", DueAt: time.Date(2120, 1, 1, 0, 0, 0, 0, time.UTC), Attempt: 1}
+		dead      = item{ID: "dead", Value: "dead value", DueAt: at(1), Topic: "mail", Priority: delayqueue.PriorityHigh, Timeout: time.Minute, Attempt: 3}
+	)
+
+	w.awaitStats(q, delayqueue.Stats{Pending: 7, Running: 5, Overrun: 1, Scheduled: 13, Dead: 1, Failed: 2, Retried: 1})
+	assert.Equal(t, []item{lowest, successor, retry, first, second, highest, distant}, inUTC(collect(t, q.Pending(w.ctx))...))
+	letters := collect(t, q.Dead(w.ctx))
+	require.Len(t, letters, 1)
+	assert.Equal(t, []item{dead}, inUTC(letters[0].Item))
+	assert.Equal(t, "it failed", letters[0].Error)
+	assert.Equal(t, 2026, letters[0].At.Year())
+
+	// The pause holds, but the dead consumer's leases are taken back.
+	run(w, q, s.handle)
+	w.awaitStats(q, delayqueue.Stats{Pending: 9, Scheduled: 13, Replaced: 1, Canceled: 2, Dead: 1, Failed: 2, Retried: 1})
+
+	require.NoError(t, q.Resume(w.ctx))
+	for _, want := range []item{highest, running, successor, retry, first, second, lowest} {
+		c := s.expect(want.ID)
+		assert.Equal(t, []item{want}, inUTC(c.item))
+		c.end(nil)
+	}
+	require.NoError(t, q.Requeue(w.ctx, letters[0].Key))
+	s.expect("dead").end(nil)
+	require.NoError(t, q.Reschedule(w.ctx, "future", 0))
+	s.expect("future").end(nil)
+
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 14, Succeeded: 9, Replaced: 1, Canceled: 2, Dead: 2, Failed: 2, Retried: 1})
+	letters = collect(t, q.Dead(w.ctx))
+	require.Len(t, letters, 1)
+	assert.Equal(t, "lost twice", letters[0].Item.ID)
+	require.True(t, must(q.DeleteDead(w.ctx, letters[0].Key))(t))
+	assert.Len(t, w.dump(), 1, "only meta is left")
+}

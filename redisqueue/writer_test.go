@@ -1,0 +1,183 @@
+package redisqueue_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// resend has the client send each call twice, as it does when a reply is lost.
+func resend(between func()) redis.Hook {
+	return onScript(func(_ *redis.Cmd, send func() error) error {
+		if err := send(); err != nil {
+			return err
+		}
+		between()
+		return send()
+	})
+}
+
+func TestAResentWriteIsAppliedOnce(t *testing.T) {
+	w := newWorld(t)
+	key := w.kill(options{}, fail, item{ID: "dead", DueAt: past})[0].Key
+	other, between := w.queue(options{}), func() {}
+	q := w.queue(options{}, resend(func() { between() }))
+
+	require.NoError(t, q.Schedule(w.ctx, "a", "", 0, delayqueue.IfAbsent()))
+	assert.True(t, must(q.Cancel(w.ctx, "a"))(t))
+	require.NoError(t, q.Requeue(w.ctx, key))
+
+	between = func() { assert.NoError(t, other.Schedule(w.ctx, "after the Clear", "", 0)) }
+	assert.Equal(t, 1, must(q.Clear(w.ctx))(t))
+
+	between = func() { assert.True(t, must(other.Cancel(w.ctx, "not revived"))(t)) }
+	require.NoError(t, q.Schedule(w.ctx, "not revived", "", 0))
+
+	between = func() { w.do("CONFIG", "SET", "maxmemory", 1) }
+	require.NoError(t, q.Schedule(w.ctx, "not refused", "", 0))
+
+	assert.Equal(t, []string{"after the Clear", "not refused"}, idsOf(collect(t, other.Pending(w.ctx))))
+	w.awaitStats(other, delayqueue.Stats{Scheduled: 6, Pending: 2, Canceled: 3, Dead: 1, Failed: 1})
+}
+
+func TestAReceiptLastsOnePeriodAndIsGoneAfterTwo(t *testing.T) {
+	w := newWorld(t)
+	other := w.queue(options{})
+	endPeriod := func() {
+		w.do("HSET", stem+"meta", "rotate", 1)
+		require.NoError(t, other.Schedule(w.ctx, "tick", "", time.Hour))
+	}
+	require.NoError(t, w.queue(options{}, resend(endPeriod)).Schedule(w.ctx, "a", "", 0, delayqueue.IfAbsent()))
+
+	endPeriod()
+	for _, key := range []string{"receipts", "receipts:old"} {
+		assert.EqualValues(t, 1, w.admin.HLen(w.ctx, stem+key).Val(), key)
+	}
+}
+
+func TestACallThatWasGivenUpOnCannotOvertakeALaterOne(t *testing.T) {
+	w := newWorld(t)
+	var stall atomic.Bool
+	stalled, proceed, late := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	q := w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
+		if !stall.Swap(false) {
+			return send()
+		}
+		close(stalled)
+		<-proceed
+		err := send()
+		late <- err
+		return err
+	}))
+	require.NoError(t, q.Schedule(w.ctx, "loads the script", "", 0))
+
+	stall.Store(true)
+	ctx, giveUp := context.WithCancel(w.ctx)
+	go func() { <-stalled; giveUp() }()
+	require.ErrorIs(t, q.Schedule(ctx, "a", "", 0), context.Canceled)
+	assert.False(t, must(q.Cancel(w.ctx, "a"))(t))
+	close(proceed)
+	assert.Error(t, receive(t, late))
+	assert.Equal(t, 1, must(q.Len(w.ctx))(t))
+}
+
+func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
+	w := newWorld(t)
+	q := w.queue(options{})
+	require.NoError(t, q.Schedule(w.ctx, "a", "", time.Hour))
+	w.do("CLIENT", "PAUSE", time.Hour.Milliseconds(), "ALL")
+
+	ctx, cancel := context.WithTimeout(w.ctx, 100*time.Millisecond)
+	defer cancel()
+	calls := everyCall(ctx, q, "key")
+	results, ran := make(chan error, len(calls)), make(chan error, 1)
+	for _, call := range calls {
+		go func() { results <- call() }()
+	}
+	go func() { ran <- q.Run(ctx, succeed) }()
+	for range calls {
+		assert.ErrorIs(t, receive(t, results), context.DeadlineExceeded)
+	}
+	assert.NoError(t, receive(t, ran))
+}
+
+func TestAWriteWhoseContextHasEndedIsNotSent(t *testing.T) {
+	w, line := newWorld(t), new(cable)
+	sending := make(chan struct{}, 10)
+	q := w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
+		sending <- struct{}{}
+		return send()
+	}), line.hook())
+
+	mend := line.cut()
+	first := make(chan error, 1)
+	go func() { first <- q.Schedule(w.ctx, "in flight", "", 0) }()
+	receive(t, sending)
+	ctx, cancel := context.WithTimeout(w.ctx, 20*time.Millisecond)
+	defer cancel()
+	assert.ErrorIs(t, q.Schedule(ctx, "behind it", "", 0), context.DeadlineExceeded)
+	mend()
+	require.NoError(t, receive(t, first))
+	assert.ErrorIs(t, q.Schedule(ctx, "too late", "", 0), context.DeadlineExceeded)
+
+	require.NoError(t, q.Schedule(w.ctx, "last", "", 0))
+	assert.Equal(t, []string{"in flight", "last"}, idsOf(collect(t, q.Pending(w.ctx))))
+}
+
+func TestConcurrentWritesShareCallsAndGetTheirOwnResults(t *testing.T) {
+	const callers, rounds = 200, 5
+	w := newWorld(t)
+	var calls atomic.Int64
+	q := w.queue(options{}, countInto(&calls))
+	var group sync.WaitGroup
+	for i := range callers {
+		group.Go(func() {
+			id, ctx := fmt.Sprint(i), w.ctx
+			if i%2 == 0 {
+				ctx = context.Background()
+			}
+			for range rounds {
+				assert.ErrorIs(t, q.Reschedule(ctx, id, 0), delayqueue.ErrNotFound)
+				assert.NoError(t, q.Schedule(ctx, id, "", time.Hour))
+				assert.ErrorIs(t, q.Schedule(ctx, id, "", 0, delayqueue.IfAbsent()), delayqueue.ErrExists)
+				canceled, err := q.Cancel(ctx, id)
+				assert.True(t, canceled, "%v", err)
+			}
+		})
+	}
+	group.Wait()
+	assert.Less(t, calls.Load(), int64(4*callers*rounds))
+	assert.Equal(t, delayqueue.Stats{Scheduled: callers * rounds, Canceled: callers * rounds}, w.stats(q))
+}
+
+func TestClearGetsItsTurnAmongSteadyWrites(t *testing.T) {
+	w := newWorld(t)
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	ctx, cancel := context.WithTimeout(w.ctx, patience)
+	defer cancel()
+
+	var q *queue
+	q = w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
+		if ctx.Err() == nil { // more writes arrive during every call
+			for range 4 {
+				writers.Go(func() { _, _ = q.Add(ctx, "", 0) })
+			}
+			_ = w.admin.Ping(ctx)
+		}
+		return send()
+	}))
+	for range 5 {
+		require.NoError(t, q.Schedule(ctx, "a", "", 0))
+		assert.Positive(t, must(q.Clear(ctx))(t))
+	}
+}
