@@ -21,6 +21,18 @@ func TestWithoutFaultsEverythingRunsOnce(t *testing.T) {
 	assert.Zero(t, r.producer.errors.Load())
 }
 
+func TestWithoutFaultsAHandlerMayOutlastItsLease(t *testing.T) {
+	t.Parallel()
+	const lease = 3 * shortLease // no stall of a busy machine is that long
+	r := standaloneRig(t, leases{lease, lease, lease})
+	r.meet(func(r *rig) {
+		require.Never(t, func() bool {
+			return len(r.ledger.held(func(held *run) bool { return held.contextEnded })) > 0
+		}, lease+shortLease, tick, "a handler has lost its lease")
+	})
+	assert.Zero(t, r.finish().repeats)
+}
+
 func TestOthersTakeOverFromAConsumerThatIs(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]func(*rig){"killed": killConsumer, "frozen": freezeConsumer, "isolated": isolateConsumer} {
