@@ -16,6 +16,7 @@ import (
 
 var (
 	orderCount = flag.Int("orders", 600, "TestCrashes: orders to place")
+	orderRate  = flag.Int("rate", 100, "TestCrashes: most orders to place per second")
 	killCount  = flag.Int("kills", 5, "TestCrashes: times to kill -9")
 	maxWindow  = flag.Duration("window", 1500*time.Millisecond, "TestCrashes: longest wait for a deadline")
 	seedFlag   = flag.Uint64("seed", 0, "TestCrashes: seed of the traffic; 0 picks one")
@@ -119,11 +120,11 @@ func (f *fleet) visit(c *customer) {
 	c.answered = time.Now()
 }
 
-// admit starts the customers, spread over half a second at least.
+// admit starts the customers, no faster than -rate.
 func (f *fleet) admit(customers []*customer, visits *sync.WaitGroup) {
 	start := time.Now()
 	for i, c := range customers {
-		time.Sleep(time.Until(start.Add(time.Second / 2 * time.Duration(i) / time.Duration(len(customers)))))
+		time.Sleep(time.Until(start.Add(time.Second * time.Duration(i) / time.Duration(*orderRate))))
 		f.placing <- struct{}{}
 		visits.Go(func() { f.visit(c) })
 	}
