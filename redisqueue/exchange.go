@@ -207,7 +207,8 @@ func (c *consumer[T]) accept(e *exchange, a *answer) {
 			continue
 		}
 		c.busy++
-		go c.work(c.holdLocked(claim.id, e.token, a.sentAt), claim.record, a.now)
+		l := c.holdLocked(claim.id, e.token, a.sentAt)
+		c.workers.start(func() { c.work(l, claim.record, a.now) })
 	}
 	c.mu.Unlock()
 

@@ -89,6 +89,7 @@ type consumer[T any] struct {
 	handler      delayqueue.Handler[T]
 	log          *slog.Logger
 	id           string
+	workers      crew
 	values       context.Context // Run's context without its end
 	claiming     context.Context // ends when no more items are to be claimed
 	stopClaiming context.CancelFunc
@@ -114,6 +115,7 @@ func newConsumer[T any](ctx context.Context, q *Queue[T], handler delayqueue.Han
 		handler:   handler,
 		log:       q.logger(),
 		id:        rand.Text(),
+		workers:   make(crew),
 		values:    context.WithoutCancel(ctx),
 		poke:      make(chan struct{}, 1),
 		graceOver: make(chan struct{}),

@@ -66,13 +66,14 @@ var layout = []struct{ name, kind string }{
 
 // server runs scripts on the keys of one queue.
 type server struct {
-	client redis.UniversalClient
-	stem   string // how each key starts
-	keys   []string
+	client  redis.UniversalClient
+	stem    string // how each key starts
+	keys    []string
+	callers crew
 }
 
 func newServer(client redis.UniversalClient, prefix, name string) *server {
-	s := &server{client: client, stem: prefix + ":{" + name + "}:"}
+	s := &server{client: client, stem: prefix + ":{" + name + "}:", callers: make(crew)}
 	for _, key := range layout {
 		s.keys = append(s.keys, s.stem+key.name)
 	}
@@ -89,7 +90,7 @@ func (s *server) call(ctx context.Context, script *redis.Script, args ...any) *r
 	}
 	if ctx.Err() == nil {
 		done := make(chan *redis.Cmd, 1)
-		go func() { done <- s.run(ctx, script, args) }()
+		s.callers.start(func() { done <- s.run(ctx, script, args) })
 		select {
 		case cmd := <-done:
 			return cmd

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -47,10 +46,6 @@ const (
 	resultNoMemory
 )
 
-// linger is how long a sending goroutine waits for more work. A new one would
-// have to grow its stack through the whole client again.
-const linger = 50 * time.Millisecond
-
 // writer sends writes with one call in flight. A write goes out at once if there
 // is none; otherwise it shares the next call with all that arrive meanwhile.
 // Numbering the calls lets the server tell a repeat from a new one.
@@ -58,7 +53,6 @@ type writer struct {
 	server     *server
 	id         string
 	maxPending int
-	lingering  chan *batch // a sender that has nothing to do receives here
 
 	mu       sync.Mutex // guards what follows, and every request and batch
 	waiting  []*request
@@ -94,7 +88,7 @@ type share struct {
 }
 
 func newWriter(server *server, maxPending int) *writer {
-	return &writer{server: server, id: rand.Text(), maxPending: maxPending, lingering: make(chan *batch)}
+	return &writer{server: server, id: rand.Text(), maxPending: maxPending}
 }
 
 // do applies one or more writes in order, and returns the result of the last.
@@ -170,32 +164,16 @@ func (w *writer) nextBatchLocked() *batch {
 	return b
 }
 
-// dispatch has another goroutine send b, unless it is nil.
+// dispatch has another goroutine send b, unless it is nil, and all that follow.
 func (w *writer) dispatch(b *batch) {
 	if b == nil {
 		return
 	}
-	select {
-	case w.lingering <- b:
-	default:
-		go w.sendAll(b)
-	}
-}
-
-func (w *writer) sendAll(b *batch) {
-	idle := time.NewTimer(linger)
-	defer idle.Stop()
-	for {
-		for b != nil {
-			b = w.send(b)
+	w.server.callers.start(func() {
+		for next := b; next != nil; {
+			next = w.send(next)
 		}
-		idle.Reset(linger)
-		select {
-		case b = <-w.lingering:
-		case <-idle.C:
-			return
-		}
-	}
+	})
 }
 
 // send makes the call, answers its callers and returns the next batch, or nil.

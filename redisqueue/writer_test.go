@@ -159,25 +159,43 @@ func TestConcurrentWritesShareCallsAndGetTheirOwnResults(t *testing.T) {
 	assert.Equal(t, delayqueue.Stats{Scheduled: callers * rounds, Canceled: callers * rounds}, w.stats(q))
 }
 
-func TestClearGetsItsTurnAmongSteadyWrites(t *testing.T) {
-	w := newWorld(t)
-	var writers sync.WaitGroup
-	defer writers.Wait()
-	ctx, cancel := context.WithTimeout(w.ctx, patience)
-	defer cancel()
+// watched is a context that tells when a write has joined the queue, which is
+// when it begins to wait for the context too.
+type watched struct {
+	context.Context
+	waiting func()
+}
 
-	var q *queue
-	q = w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
-		if ctx.Err() == nil { // more writes arrive during every call
-			for range 4 {
-				writers.Go(func() { _, _ = q.Add(ctx, "", 0) })
-			}
-			_ = w.admin.Ping(ctx)
-		}
+func (w watched) Done() <-chan struct{} {
+	w.waiting()
+	return w.Context.Done()
+}
+
+func TestClearGetsItsTurnBeforeLaterWrites(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, w.queue(options{}).Schedule(w.ctx, "loads the script", "", 0))
+	sending, proceed := make(chan struct{}, 10), make(chan struct{})
+	q := w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
+		sending <- struct{}{}
+		<-proceed
 		return send()
 	}))
-	for range 5 {
-		require.NoError(t, q.Schedule(ctx, "a", "", 0))
-		assert.Positive(t, must(q.Clear(ctx))(t))
+	var writes sync.WaitGroup
+	begin := func(write func(context.Context) error) {
+		queued := make(chan struct{})
+		writes.Go(func() { assert.NoError(t, write(watched{w.ctx, sync.OnceFunc(func() { close(queued) })})) })
+		receive(t, queued)
 	}
+	schedule := func(id string) { begin(func(ctx context.Context) error { return q.Schedule(ctx, id, "", 0) }) }
+
+	schedule("in flight")
+	receive(t, sending)
+	schedule("shares a call with the Clear")
+	begin(func(ctx context.Context) error { _, err := q.Clear(ctx); return err })
+	proceed <- struct{}{}
+	receive(t, sending)
+	schedule("later")
+	close(proceed)
+	writes.Wait()
+	assert.Equal(t, []string{"later"}, idsOf(collect(t, q.Pending(w.ctx))))
 }

@@ -10,7 +10,7 @@
 
 local sender, call, token = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local batchSize, wanted = tonumber(ARGV[4]), tonumber(ARGV[5])
-local leaseEnd = digits(now + ARGV[6])
+local nowText, leaseEnd = digits(now), digits(now + ARGV[6])
 local defaultTimeout, maxDead = tonumber(ARGV[7]), tonumber(ARGV[8])
 
 local reply, claimed = {now, 0, 0, ''}, {}
@@ -23,8 +23,9 @@ end
 
 local function settleAll()
   local accepted = {}
-  for i = 9, #ARGV, 3 do
-    accepted[#accepted + 1] = settle(ARGV[i], ARGV[i + 1], ARGV[i + 2]) and '1' or '0'
+  for n, owner in ipairs(ownersOf(9, 3)) do
+    local i = 6 + 3 * n
+    accepted[n] = settle(ARGV[i], ownerIf(ARGV[i], ARGV[i + 1], owner), ARGV[i + 2]) and '1' or '0'
     if bytesRead >= MAX_BYTES then
       break
     end
@@ -34,7 +35,7 @@ end
 
 local function reap()
   local reaped = 0
-  local lapsed = redis.call('ZRANGE', LEASES, '-inf', digits(now), 'BYSCORE', 'LIMIT', '0', ARGV[4])
+  local lapsed = redis.call('ZRANGE', LEASES, '-inf', nowText, 'BYSCORE', 'LIMIT', '0', ARGV[4])
   typeChecked[LEASES] = true
   for _, id in ipairs(lapsed) do
     if bytesRead >= MAX_BYTES then
@@ -77,7 +78,7 @@ end
 -- Reports whether it took all that is due.
 local function claim()
   for _, lane in ipairs(LANES) do
-    local members = redis.call('ZRANGE', lane, '-inf', digits(now), 'BYSCORE', 'LIMIT', '0', digits(wanted))
+    local members = redis.call('ZRANGE', lane, '-inf', nowText, 'BYSCORE', 'LIMIT', '0', digits(wanted))
     typeChecked[lane] = true
     for _, member in ipairs(members) do
       if bytesRead >= MAX_BYTES then
@@ -109,7 +110,7 @@ local receipt = receiptFor(sender, call)
 if receipt then
   reply[4] = receipt[1]
   for _, id in ipairs(receipt[2]) do
-    if ownerIf(id, token) then
+    if ownerIf(id, token, fetch(OWNERS, id)) then
       deliver(id, asRecord(fetch(RUNNING, id) or ''))
     end
   end
@@ -119,9 +120,11 @@ end
 
 reply[4] = settleAll()
 reply[3] = reap()
-commit() -- so that what has become pending again competes for the free workers
 if buried then
+  commit()
   trimLetters()
+elseif next(earliest) then
+  commit() -- so that what has become pending again competes for the free workers
 end
 local tookAll = wanted == 0 or paused or claim()
 if #claimed > 0 or reply[4] ~= '' then

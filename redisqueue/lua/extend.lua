@@ -3,12 +3,13 @@
 
 local leaseEnd = digits(now + ARGV[1])
 local renewed = {}
-for i = 2, #ARGV, 2 do
-  local owner = ownerIf(ARGV[i], ARGV[i + 1])
+for n, stored in ipairs(ownersOf(2, 2)) do
+  local id = ARGV[2 * n]
+  local owner = ownerIf(id, ARGV[2 * n + 1], stored)
   if owner then
-    stage(LEASES, ARGV[i], leaseEnd)
+    stage(LEASES, id, leaseEnd)
   end
-  renewed[#renewed + 1] = owner and 1 or 0
+  renewed[n] = owner and 1 or 0
 end
 commit()
 return renewed

@@ -1,14 +1,31 @@
 -- How a run ends. A running item has its record in RUNNING, an entry in OWNERS
 -- and one in LEASES. The last two may stay on while hooks run.
 
-local function ownerIf(id, token)
-  local owner = get(OWNERS, id)
+-- Returns the stored owner, or false, of every step-th id in ARGV from first on.
+local function ownersOf(first, step)
+  local ids = {}
+  for i = first, #ARGV, step do
+    ids[#ids + 1] = ARGV[i]
+  end
+  return ids[1] and redis.call('HMGET', OWNERS, unpack(ids)) or ids
+end
+
+-- Returns the owner of id, with any staged change, if it has this token.
+local function ownerIf(id, token, stored)
+  local owner = staged[OWNERS] and staged[OWNERS][id]
+  if owner == nil then
+    owner = stored
+  end
   return owner and string.sub(owner, 10) == token and owner
 end
 
+local anyTimeouts = redis.call('ZCARD', TIMEOUTS) > 0
+
 local function leaveRunning(id)
   stage(RUNNING, id, false)
-  stage(TIMEOUTS, id, false)
+  if anyTimeouts then
+    stage(TIMEOUTS, id, false)
+  end
 end
 
 -- Frees the id, so that the item which waited for it can start.
@@ -64,11 +81,11 @@ local function bury(id, key, reason)
   buried = true
 end
 
--- Records an outcome, and reports whether the token still owned the id. The
--- outcome is a kind, then for most kinds: whether to hold the id for hooks, a
--- wait, the next attempt, a dead-letter key and the error's text.
-local function settle(id, token, outcome)
-  local owner = ownerIf(id, token)
+-- Records an outcome and reports true, unless its sender is no longer the owner.
+-- The outcome is a kind and, for most kinds: whether to hold the id for hooks, a
+-- wait, the next attempt, a dead-letter key and the error's text. outcome.go
+-- names the kinds.
+local function settle(id, owner, outcome)
   if not owner then
     return false
   elseif outcome == 'b' then
