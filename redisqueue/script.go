@@ -3,6 +3,7 @@ package redisqueue
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"time"
 
@@ -109,6 +110,7 @@ func (s *server) run(ctx context.Context, script *redis.Script, args []any) *red
 		if err == nil {
 			return cmd
 		}
+		s.lookForNewMaster(ctx, err)
 		wait := rules.Doubling(5*time.Millisecond, 250*time.Millisecond, try)
 		if waited += wait; !s.isMigrating(err) || waited > migrationPatience {
 			return redis.NewCmdResult(nil, s.explain(ctx, err))
@@ -116,6 +118,16 @@ func (s *server) run(ctx context.Context, script *redis.Script, args []any) *red
 		if !sleep(ctx, wait) {
 			return redis.NewCmdResult(nil, contextError(ctx))
 		}
+	}
+}
+
+// lookForNewMaster has a cluster client reload its map of slots after a network
+// error, in the background. A dead master redirects nobody, so the client would
+// keep to it until its next routine reload, a minute later.
+func (s *server) lookForNewMaster(ctx context.Context, err error) {
+	cluster, isCluster := s.client.(interface{ ReloadState(context.Context) })
+	if isCluster && !errors.As(err, new(redis.Error)) {
+		cluster.ReloadState(ctx)
 	}
 }
 
