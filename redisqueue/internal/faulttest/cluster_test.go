@@ -18,50 +18,74 @@ const slotCount = 16384
 
 type clusterNode struct {
 	*redis.Client
-	id   string
-	port string
+	server *redistest.Server
+	id     string
+	port   string
 }
 
 func TestEverythingRunsOnceWhileTheSlotMoves(t *testing.T) {
 	t.Parallel()
-	nodes := startCluster(t)
-	slot, err := nodes[0].ClusterKeySlot(t.Context(), "{"+queueName+"}").Result()
-	require.NoError(t, err)
-	owner := int(slot) * len(nodes) / slotCount
-
-	r := directRig(t, allLong, endpoint{Addr: nodes[0].Options().Addr, IsCluster: true})
-	for range 2 {
-		source, target, bystander := nodes[owner%3], nodes[(owner+1)%3], nodes[(owner+2)%3]
-		r.meet(func(*rig) { moveSlot(t, int(slot), source, target, bystander) })
-		owner++
-	}
+	nodes, slot := startCluster(t)
+	r := directRig(t, allLong, endpoint{Addr: nodes[0].server.Addr(), IsCluster: true})
+	r.meet(func(*rig) { moveSlot(t, slot, nodes[0], nodes[1], nodes[2]) })
+	r.meet(func(*rig) { moveSlot(t, slot, nodes[1], nodes[2], nodes[0]) })
 	assert.Zero(t, r.finish().repeats)
 	assert.Zero(t, r.producer.errors.Load(), "a producer waits for the move to end")
 }
 
-// startCluster returns three masters, each with a third of the slots, in order.
-func startCluster(t *testing.T) []clusterNode {
-	ctx, nodes := t.Context(), make([]clusterNode, 3)
-	firstSlot := func(node int) int { return (node*slotCount + len(nodes) - 1) / len(nodes) }
-	for i := range nodes {
-		server := redistest.Start(t, "--cluster-enabled", "yes")
-		client := connect(t, server.Addr())
-		id, err := client.ClusterMyID(ctx).Result()
-		require.NoError(t, err)
-		nodes[i] = clusterNode{Client: client, id: id, port: strconv.Itoa(server.Port())}
+// A dead master redirects nobody, so the queue must have its client look for the new one.
+func TestEverythingRunsOnceAcrossAClusterFailover(t *testing.T) {
+	t.Parallel()
+	nodes, _ := startCluster(t)
+	master, replica := nodes[0], startNode(t, nodes)
+	for _, node := range nodes {
+		await(t, "the new node and the masters know each other", func() bool {
+			return strings.Contains(node.ClusterNodes(t.Context()).Val(), replica.id) &&
+				strings.Contains(replica.ClusterNodes(t.Context()).Val(), node.id)
+		})
+	}
+	require.NoError(t, replica.ClusterReplicate(t.Context(), master.id).Err())
+	awaitLink(t, replica.Client)
 
-		require.NoError(t, client.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
-		require.NoError(t, client.Do(ctx, "cluster", "addslotsrange", firstSlot(i), firstSlot(i+1)-1).Err())
-		for _, earlier := range nodes[:i] {
-			require.NoError(t, client.ClusterMeet(ctx, "127.0.0.1", earlier.port).Err())
-		}
+	r := directRig(t, allLong, endpoint{Addr: nodes[1].server.Addr(), IsCluster: true})
+	r.load(backlog)
+	awaitReplica(t, master.Client, replica.Client)
+	r.outliveMaster(master.server, func() {
+		require.NoError(t, replica.Do(t.Context(), "cluster", "failover", "takeover").Err())
+		awaitPromotion(t, replica.Client)
+	})
+	assert.Zero(t, r.finish().repeats)
+}
+
+// startCluster returns three masters, of which the first has the queue's slot.
+func startCluster(t *testing.T) (nodes []clusterNode, slot int) {
+	const masters, share = 3, slotCount/3 + 1
+	for i := range masters {
+		node := startNode(t, nodes)
+		require.NoError(t, node.ClusterAddSlotsRange(t.Context(), i*share, min((i+1)*share, slotCount)-1).Err())
+		nodes = append(nodes, node)
 	}
 	for _, node := range nodes {
 		await(t, "the cluster has formed", func() bool {
-			return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok")
+			return strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
 		})
 	}
-	return nodes
+	slot, err := nodes[0].Do(t.Context(), "cluster", "keyslot", "{"+queueName+"}").Int()
+	require.NoError(t, err)
+	nodes[0], nodes[slot/share] = nodes[slot/share], nodes[0]
+	return nodes, slot
+}
+
+func startNode(t *testing.T, peers []clusterNode) clusterNode {
+	server := redistest.Start(t, "--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0")
+	client := connect(t, server.Addr())
+	id, err := client.ClusterMyID(t.Context()).Result()
+	require.NoError(t, err)
+	require.NoError(t, client.Do(t.Context(), "cluster", "set-config-epoch", len(peers)+1).Err())
+	for _, peer := range peers {
+		require.NoError(t, client.ClusterMeet(t.Context(), "127.0.0.1", peer.port).Err())
+	}
+	return clusterNode{Client: client, server: server, id: id, port: strconv.Itoa(server.Port())}
 }
 
 // moveSlot takes the steps of a resharding, and stays at each until clients have met it.

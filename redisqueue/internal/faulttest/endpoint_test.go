@@ -21,9 +21,11 @@ type endpoint struct {
 
 // client leaves retries and timeouts at their defaults, which is what users get.
 func (e endpoint) client() redis.UniversalClient {
-	return redis.NewUniversalClient(&redis.UniversalOptions{
-		Addrs: []string{e.Addr}, MasterName: e.MasterName, IsClusterMode: e.IsCluster,
-	})
+	if e.IsCluster {
+		// By default it reads the slots anew each minute, which would hide a queue that never asks it to.
+		return redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{e.Addr}, ClusterStateReloadInterval: time.Hour})
+	}
+	return redis.NewUniversalClient(&redis.UniversalOptions{Addrs: []string{e.Addr}, MasterName: e.MasterName})
 }
 
 // connect returns a client for the test's own commands to one server.
@@ -39,12 +41,4 @@ func openQueue(t *testing.T, client redis.UniversalClient) *redisqueue.Queue[str
 	queue, err := redisqueue.New[string](client, queueName, nil)
 	require.NoError(t, err)
 	return queue
-}
-
-// errorsSent returns the server's tally of replies with this error code, or ""
-// if there were none.
-func errorsSent(t *testing.T, server *redis.Client, code string) string {
-	info := server.InfoMap(t.Context(), "errorstats")
-	require.NoError(t, info.Err())
-	return info.Item("Errorstats", "errorstat_"+code)
 }

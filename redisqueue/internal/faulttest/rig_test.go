@@ -131,6 +131,19 @@ func (r *rig) meet(fault func(*rig)) {
 	r.drain()
 }
 
+// outliveMaster follows load. It kills the master under the running handlers, and
+// has the queue worked off on the replica that promote brings in.
+func (r *rig) outliveMaster(master *redistest.Server, promote func()) {
+	r.t.Helper()
+	master.Kill()
+	r.ledger.hold(noRun) // these results must find the new master
+	r.producer.trickle()
+	promote()
+	r.awaitRuns(100)
+	r.producer.quiesce()
+	r.drain()
+}
+
 func (r *rig) heldBy(c *consumer) []*run {
 	return r.ledger.held(func(held *run) bool { return held.consumer == c })
 }

@@ -84,9 +84,8 @@ func TestAFullServerRefusesItemsAndStillDrains(t *testing.T) {
 	t.Parallel()
 	r := standaloneRig(t, allLong)
 	r.load(backlog)
-	used, err := strconv.Atoi(r.admin.InfoMap(t.Context(), "memory").Item("Memory", "used_memory"))
-	require.NoError(t, err)
-	setMaxMemory(r, strconv.Itoa(used+100_000))
+	setMaxMemory(r, strconv.Itoa(infoNumber(t, r.admin, "Memory", "used_memory")+100_000))
+	var err error
 	await(t, "the items have filled the server", func() bool {
 		for i := 0; i < 100 && err == nil; i++ {
 			err = r.producer.schedule()
