@@ -1,43 +1,54 @@
-package redistest
+// Package servertest tests redistest. It is in this module so that the root
+// module's tests need nothing but Go.
+package servertest
 
 import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue/internal/redistest"
 )
+
+func listens(addr string) bool {
+	conn, err := net.Dial("tcp", addr)
+	return err == nil && conn.Close() == nil
+}
 
 func TestAMissingProgramIsAnError(t *testing.T) {
 	t.Setenv("REDIS_SERVER", "no-such-program")
-	_, err := Launch()
+	_, err := redistest.Launch()
 	assert.ErrorContains(t, err, "install Redis")
 }
 
 func TestABadArgumentIsReportedWithTheLog(t *testing.T) {
-	_, err := Launch("--no-such-setting", "1")
+	_, err := redistest.Launch("--no-such-setting", "1")
 	assert.ErrorContains(t, err, "no-such-setting")
 }
 
 func TestKillRestartAndStop(t *testing.T) {
-	s := Start(t, "--appendonly", "yes")
+	s := redistest.Start(t, "--appendonly", "yes")
 	addr := s.Addr()
 	s.Kill()
-	assert.False(t, s.answers())
-	assert.DirExists(t, s.file("appendonlydir"))
+	assert.False(t, listens(addr))
+	assert.DirExists(t, filepath.Join(s.Dir(), "appendonlydir"))
 
 	require.NoError(t, s.Restart())
-	assert.True(t, s.answers())
+	assert.True(t, listens(addr))
 	assert.Equal(t, addr, s.Addr())
 
 	require.NoError(t, s.Stop())
-	assert.False(t, s.answers())
+	assert.False(t, listens(addr))
 	assert.NoDirExists(t, s.Dir())
 }
 
@@ -46,7 +57,7 @@ func TestTheServerDiesWithTheTestBinary(t *testing.T) {
 		t.Skip("only Linux ties a process to its parent")
 	}
 	if os.Getenv("REDISTEST_VICTIM") != "" {
-		fmt.Println(Start(t).Port())
+		fmt.Println(redistest.Start(t).Addr())
 		_, _ = io.Copy(io.Discard, os.Stdin) // until it is killed
 		return
 	}
@@ -58,12 +69,12 @@ func TestTheServerDiesWithTheTestBinary(t *testing.T) {
 	output, err := victim.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, victim.Start())
-	var s Server
-	_, err = fmt.Fscan(bufio.NewReader(output), &s.port)
+	var addr string
+	_, err = fmt.Fscan(bufio.NewReader(output), &addr)
 	require.NoError(t, err)
-	assert.True(t, s.answers())
+	assert.True(t, listens(addr))
 
 	require.NoError(t, victim.Process.Kill())
 	require.Error(t, victim.Wait())
-	assert.Eventually(t, func() bool { return !s.answers() }, time.Minute, 5*time.Millisecond)
+	assert.Eventually(t, func() bool { return !listens(addr) }, time.Minute, 5*time.Millisecond)
 }
