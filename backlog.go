@@ -14,6 +14,9 @@ const (
 	priorityBits order = 0b011 // 0 for high, 1 for normal, 2 for low
 	heldBit      order = 0b100
 	sequenceStep order = 0b1000
+
+	// unordered marks a record that is yet to get its place.
+	unordered order = 0
 )
 
 // The lanes are one per priority, highest first, and one for held items.
@@ -85,10 +88,10 @@ func (b *backlog[T]) laneOf(slot table.Slot) *lane[T] {
 }
 
 // put stores r under key. slot is what find returned: the item to replace, or
-// None. A record that has no order yet goes behind all that were put before.
+// None. An unordered record goes behind all that were put before.
 func (b *backlog[T]) put(key table.Key, slot table.Slot, r *record[T], held bool) {
 	o := r.order
-	if o == 0 {
+	if o == unordered {
 		b.sequence += sequenceStep
 		o = b.sequence | order(int(PriorityHigh)-r.Priority)
 	}

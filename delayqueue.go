@@ -99,11 +99,20 @@ func (q *DelayQueue[T]) Add(value T, delay time.Duration, opts ...ItemOption) (i
 }
 
 func (q *DelayQueue[T]) schedule(id string, value T, w when, opts []ItemOption) error {
-	if err := rules.CheckID(id); err != nil {
-		return err
-	}
 	settings, err := rules.Resolve(opts)
 	if err != nil {
+		return err
+	}
+	return q.write(id, w, func(key table.Key, due deadline) error {
+		r := record[T]{value: value, due: due, Traits: settings.Traits}
+		return q.admitLocked(key, &r, settings.IfAbsent, q.opts.MaxPending)
+	})
+}
+
+// write checks the id, the time and that the queue takes writes. Then it calls
+// change under the lock, and sees to it that the changed item starts on time.
+func (q *DelayQueue[T]) write(id string, w when, change func(table.Key, deadline) error) error {
+	if err := rules.CheckID(id); err != nil {
 		return err
 	}
 	key := q.pending.key(id)
@@ -117,8 +126,7 @@ func (q *DelayQueue[T]) schedule(id string, value T, w when, opts []ItemOption) 
 	if err != nil {
 		return err
 	}
-	r := record[T]{value: value, due: due, Traits: settings.Traits}
-	if err := q.admitLocked(key, &r, settings.IfAbsent, q.opts.MaxPending); err != nil {
+	if err := change(key, due); err != nil {
 		return err
 	}
 	q.dispatchLocked(now)
@@ -199,29 +207,16 @@ func (q *DelayQueue[T]) RescheduleAt(id string, at time.Time) error {
 }
 
 func (q *DelayQueue[T]) reschedule(id string, w when) error {
-	if err := rules.CheckID(id); err != nil {
-		return err
-	}
-	key := q.pending.key(id)
-
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.state == closed {
-		return ErrClosed
-	}
-	due, now, err := q.time.resolve(w)
-	if err != nil {
-		return err
-	}
-	slot := q.pending.find(key)
-	if slot == table.None {
-		return ErrNotFound
-	}
-	r := q.pending.read(slot)
-	r.due, r.order = due, 0
-	q.pending.put(key, slot, &r, q.runOfLocked(id) != nil)
-	q.dispatchLocked(now)
-	return nil
+	return q.write(id, w, func(key table.Key, due deadline) error {
+		slot := q.pending.find(key)
+		if slot == table.None {
+			return ErrNotFound
+		}
+		r := q.pending.read(slot)
+		r.due, r.order = due, unordered
+		q.pending.put(key, slot, &r, q.runOfLocked(id) != nil)
+		return nil
+	})
 }
 
 // Cancel removes the pending item with this id and reports whether there was

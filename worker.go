@@ -189,7 +189,7 @@ func (q *DelayQueue[T]) settleLocked(r *run[T], decision rules.Decision) bool {
 		q.counts.Dead++
 	case rules.Retry, rules.Snooze:
 		again := r.record
-		again.due, again.order = q.time.now().after(decision.Wait), 0
+		again.due, again.order = q.time.now().after(decision.Wait), unordered
 		if decision.Verdict == rules.Retry && r.endedAs == nil {
 			again.Attempt++
 			q.counts.Retried++
