@@ -32,15 +32,14 @@ func startTimer(time *timeline, stop <-chan struct{}, onFire func()) *timer {
 // arm makes the timer fire by due, which is after now. It reports false if due
 // has come in the meantime.
 func (t *timer) arm(due, now instant) bool {
-	// A system timer that is set too early stays: one idle firing costs less
-	// than a reset each time the first item is canceled.
-	if due == t.armedAt || due > t.armedAt && t.time.system {
+	if due == t.armedAt {
+		return true
+	}
+	if t.time.system {
+		t.armLoosely(due, now)
 		return true
 	}
 	t.reset(due, now)
-	if t.time.system {
-		return true
-	}
 
 	// A fake clock may have jumped since now was read, which leaves the timer
 	// late by the jump. The tries are few as some fakes move on every reading.
@@ -55,6 +54,18 @@ func (t *timer) arm(due, now instant) bool {
 		t.reset(due, now)
 	}
 	return true
+}
+
+// armLoosely lets the timer fire too early, because one idle firing costs less
+// than a reset for each change of the first item. A timer that is early stays,
+// and one that must be brought forward gets room for still earlier items.
+func (t *timer) armLoosely(due, now instant) {
+	switch {
+	case t.armedAt == never:
+		t.reset(due, now)
+	case due < t.armedAt:
+		t.reset(due-instant(due.since(now)/8), now)
+	}
 }
 
 func (t *timer) reset(due, now instant) {
