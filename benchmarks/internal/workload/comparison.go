@@ -71,7 +71,7 @@ func ComparisonRows(items int) []Row {
 		{"allocs per churn at " + small, "small", churnAllocs, Count, contender.Cancel},
 		{"allocs with options at " + small, "options", churnAllocs, Count, contender.ItemOptions},
 		{"burst of " + large + " within 100 ms", "burst", burstTime, Nanoseconds, 0},
-		{"peak extra memory in the burst", "burst", burstMemory, Bytes, 0},
+		{"extra memory in the burst", "burst", burstMemory, Bytes, 0},
 		{"held after delivering all", "burst", heldMemory, Bytes, 0},
 		{"full GC cycle", "gc", gcTime, Nanoseconds, 0},
 		{"p99 lateness at 10k a second", "lateness", p99Lateness, Nanoseconds, 0},
