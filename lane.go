@@ -70,14 +70,18 @@ func (l *lane[T]) next(now instant) table.Slot {
 func (l *lane[T]) add(slot table.Slot) {
 	n := l.node(slot)
 	n.Next = table.None
-	if l.tail == table.None {
+	switch {
+	case l.tail == table.None:
 		l.runs.push(heapEntryOf(slot, n))
 		l.tail = slot
-	} else if last := l.node(l.tail); rankOf(last).before(rankOf(n)) {
-		last.Next, n.Prev = slot, l.tail
+	case rankOf(l.node(l.tail)).before(rankOf(n)):
+		l.node(l.tail).Next, n.Prev = slot, l.tail
 		l.tail = slot
-	} else if l.loose.push(heapEntryOf(slot, n)); len(l.loose) == looseLimit {
-		l.chainLoose()
+	default:
+		l.loose.push(heapEntryOf(slot, n))
+		if len(l.loose) == looseLimit {
+			l.chainLoose()
+		}
 	}
 }
 
@@ -174,8 +178,8 @@ func (l *lane[T]) heapOf(slot table.Slot, n *table.Node) (heap *minHeap, index i
 	return &l.runs, index
 }
 
-// visitRoots and visitFollowers show the lane as a forest in which each item
-// comes before all that are below it, so it can be read in order from the top.
+// visitRoots starts a walk that reads the lane in order without changing it.
+// The heaps and runs form a forest in which each item precedes all below it.
 func (l *lane[T]) visitRoots(visit func(table.Slot)) {
 	for _, heap := range []minHeap{l.runs, l.loose} {
 		if len(heap) > 0 {
@@ -184,6 +188,7 @@ func (l *lane[T]) visitRoots(visit func(table.Slot)) {
 	}
 }
 
+// visitFollowers visits the items directly below slot in that forest.
 func (l *lane[T]) visitFollowers(slot table.Slot, visit func(table.Slot)) {
 	n := l.node(slot)
 	if n.Next != table.None {
