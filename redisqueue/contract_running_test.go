@@ -42,6 +42,7 @@ func TestContractASuccessorWaitsForTheRunAndItsHooks(t *testing.T) {
 		require.NoError(t, q.ScheduleAt("a", "second", past, high))
 		othersGoAhead("during the run")
 		assert.Equal(t, []string{"a"}, idsOf(q.Pending()))
+		assert.InDelta(t, time.Since(past), q.Stats().Lag, float64(patience), "a due successor counts as waiting")
 
 		first.end(errFailed)
 		hook := onError.expect("a")

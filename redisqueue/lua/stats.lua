@@ -1,6 +1,6 @@
 -- Returns the fields of Stats, in their order.
 
-local oldest = math.min(lowestScore(HIGH), lowestScore(NORMAL), lowestScore(LOW))
+local oldest = math.min(lowestScore(HIGH), lowestScore(NORMAL), lowestScore(LOW), lowestScore(PARKED))
 local stats = {
   redis.call('HLEN', ITEMS),
   redis.call('HLEN', RUNNING),
