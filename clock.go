@@ -158,8 +158,11 @@ func (t *timeline) sync() instant {
 // syncLazily is sync for deliveries, which can come so fast that reading both
 // clocks for each would show. It lets a step go unnoticed for a moment.
 func (t *timeline) syncLazily() instant {
+	if !t.system || t.followsWall {
+		return t.sync() // now would take the same reading
+	}
 	now := t.now()
-	if !t.system || now.since(t.lazilySyncedAt) > stepTolerance {
+	if now.since(t.lazilySyncedAt) > stepTolerance {
 		now = t.sync()
 		t.lazilySyncedAt = now
 	}
