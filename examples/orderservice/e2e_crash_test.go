@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue/internal/seeded"
 )
 
 var (
@@ -19,7 +21,6 @@ var (
 	orderRate  = flag.Int("rate", 100, "TestCrashes: most orders to place per second")
 	killCount  = flag.Int("kills", 5, "TestCrashes: times to kill -9")
 	maxWindow  = flag.Duration("window", 1500*time.Millisecond, "TestCrashes: longest wait for a deadline")
-	seedFlag   = flag.Uint64("seed", 0, "TestCrashes: seed of the traffic; 0 picks one")
 )
 
 // distant is added to the deadline of orders that are there for their reminder.
@@ -169,12 +170,7 @@ func (f *fleet) handlerStarts() map[string][]time.Time {
 // are three replicas and no reload, so nothing makes up for a lost task.
 func TestCrashes(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s *site) {
-		seed := *seedFlag
-		if seed == 0 {
-			seed = rand.Uint64()
-		}
-		t.Logf("-seed %d", seed)
-		random := rand.New(rand.NewPCG(seed, 0))
+		random := seeded.Rand(t)
 		customers := make([]*customer, *orderCount)
 		for i := range customers {
 			customers[i] = newCustomer(random)

@@ -17,11 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/seeded"
 )
 
 var (
 	realTime = flag.Duration("churn", 0, "churn this long on the real clock, not 20s in fake time")
-	seedFlag = flag.Uint64("seed", 0, "seed of the traffic; 0 picks one")
 )
 
 const (
@@ -132,11 +132,6 @@ func TestChurn(t *testing.T) {
 }
 
 func churn(t *testing.T, length time.Duration) {
-	seed := *seedFlag
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	t.Logf("-seed %d", seed)
 	goroutinesBefore := runtime.NumGoroutine()
 	q, err := delayqueue.New(handle, &delayqueue.Options[*job]{
 		Concurrency: concurrency,
@@ -147,7 +142,7 @@ func churn(t *testing.T, length time.Duration) {
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, q.Shutdown(t.Context())) }()
 
-	tr := &traffic{t: t, q: q, random: rand.New(rand.NewPCG(seed, 0)), next: lifetime}
+	tr := &traffic{t: t, q: q, random: seeded.Rand(t), next: lifetime}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var heaps []int
