@@ -15,7 +15,7 @@ const (
 	firstBlockedWait = time.Millisecond
 
 	// blockedWaitPerWrite stretches the waits while many writes are blocked, since
-	// each try costs the other callers a batch.
+	// each try takes time in a batch that other callers share.
 	blockedWaitPerWrite = 10 * time.Millisecond
 )
 

@@ -166,7 +166,7 @@ func (c *consumer[T]) sendUntilAnswered(ctx context.Context, e *exchange) error 
 		err := c.send(ctx, e)
 		if err == nil {
 			if failures > 0 {
-				c.log.Info(c.pkg.says("the server answers again"))
+				c.log.Info(c.pkg.says(c.queue.place + " answers again"))
 			}
 			e.afterOutage = failures > 0 || time.Since(e.leasesFrom) > store.MaxReconnectWait
 			return nil
@@ -187,7 +187,7 @@ func (c *consumer[T]) sendUntilAnswered(ctx context.Context, e *exchange) error 
 			return err
 		}
 		if failures++; failures == 1 {
-			c.log.Warn(c.pkg.says("a call to the server failed; trying again until it answers"), "error", err)
+			c.log.Warn(c.pkg.says("a call to "+c.queue.place+" failed; trying again until it answers"), "error", err)
 		}
 		store.Sleep(ctx, store.ReconnectWait(failures))
 	}

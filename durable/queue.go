@@ -16,6 +16,7 @@ import (
 type Queue[T any] struct {
 	caller
 	name   string
+	place  string // what the log calls the store
 	opts   Options[T]
 	clock  queueClock
 	store  store.Store
@@ -55,6 +56,7 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 	q := &Queue[T]{
 		caller:  calls,
 		name:    driver.Queue,
+		place:   cmp.Or(driver.Place, "the server"),
 		opts:    resolved,
 		clock:   newQueueClock(resolved.Clock),
 		store:   opened,

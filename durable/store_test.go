@@ -112,11 +112,11 @@ func (l *link) now() time.Time {
 func (l *link) Apply(ctx context.Context, batch store.Batch) (results []store.Result, err error) {
 	err = l.send(storeCall{ctx: ctx, method: "Apply", batch: batch}, func() {
 		for _, w := range batch.Writes {
-			if l.held[w.Item.ID] {
+			if l.held[w.Item.ID] || w.Follows && results[len(results)-1].Blocked {
 				results = append(results, store.Result{Blocked: true})
-				return
+			} else {
+				results = append(results, store.Result{Refusal: l.apply(w)})
 			}
-			results = append(results, store.Result{Refusal: l.apply(w)})
 		}
 	})
 	if err != nil {

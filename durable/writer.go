@@ -169,9 +169,9 @@ func (b *batch) hasRoom(bytes int) bool {
 func (b *batch) add(r *request, bytes int) int {
 	n := 0
 	for ; n < len(r.unsent) && b.hasRoom(bytes); n++ {
-		item := &r.unsent[n].Item
-		bytes += len(item.ID) + len(item.Topic) + len(item.Value)
+		bytes += r.unsent[n].Item.Size()
 		b.Writes = append(b.Writes, r.unsent[n])
+		b.Writes[len(b.Writes)-1].Follows = n > 0
 	}
 	r.batch, r.sending = b, n
 	b.requests = append(b.requests, r)
@@ -220,9 +220,10 @@ func (w *writer) send(b *batch) *batch {
 	var unreached []*request
 	for _, r := range b.requests {
 		n := min(r.sending, len(results))
-		made, blocked := n, n > 0 && results[n-1].Blocked
-		if blocked {
-			made--
+		made := slices.IndexFunc(results[:n], func(result store.Result) bool { return result.Blocked })
+		blocked := made >= 0
+		if !blocked {
+			made = n
 		}
 		switch more := r.answerLocked(results[:made], err); {
 		case !more:

@@ -3,6 +3,7 @@ package pgqueue_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -127,7 +128,7 @@ func inBackground(call func() error) <-chan error {
 	return result
 }
 
-// callCounter counts a pool's finished calls of one of the queue's functions.
+// callCounter counts a pool's finished calls of the function apply, clear or exchange.
 type callCounter struct {
 	function string
 	atomic.Int64
@@ -142,19 +143,12 @@ func (c *callCounter) awaitMore(t *testing.T, n int64) {
 	queuetest.Await(t, "more calls of "+c.function, func() bool { return c.Load() >= want })
 }
 
-func (c *callCounter) TraceBatchQuery(_ context.Context, _ *pgx.Conn, data pgx.TraceBatchQueryData) {
-	if strings.Contains(data.SQL, "delayqueue_"+c.function+"(") {
+func (c *callCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	return context.WithValue(ctx, c, data.SQL)
+}
+
+func (c *callCounter) TraceQueryEnd(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryEndData) {
+	if strings.Contains(fmt.Sprint(ctx.Value(c)), "delayqueue_"+c.function+"(") {
 		c.Add(1)
 	}
 }
-
-func (*callCounter) TraceBatchStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceBatchStartData) context.Context {
-	return ctx
-}
-
-func (*callCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
-	return ctx
-}
-
-func (*callCounter) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData) {}
-func (*callCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}

@@ -56,6 +56,19 @@ func TestTransactionsOnOtherIDsNeitherWaitNorFail(t *testing.T) {
 	})
 }
 
+func TestTheQueuesOwnCallsAreReadCommittedWhateverThePoolsDefault(t *testing.T) {
+	atEachLevel(t, func(w *world, level pgx.TxIsoLevel) {
+		w.Exec("ALTER ROLE CURRENT_USER SET default_transaction_isolation = '" + string(level) + "'")
+		producer, consumer := w.queue(options{}), w.queue(options{})
+		w.Exec(`ALTER TABLE delayqueue_counts ADD level text DEFAULT current_setting('transaction_isolation')
+			CHECK (level = 'read committed')`)
+		w.schedule(producer, past, "a")
+		w.run(consumer).Expect("a").End(nil)
+		require.NoError(w, consumer.WaitIdle(w.ctx))
+		assert.Empty(w, w.log.String())
+	})
+}
+
 func TestARenewalFailsNoTransaction(t *testing.T) {
 	atEachLevel(t, func(w *world, level pgx.TxIsoLevel) {
 		q := w.queue(options{Lease: shortLease})

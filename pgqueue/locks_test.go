@@ -1,18 +1,24 @@
 package pgqueue_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/store"
 )
 
 func TestHeldItemsArePassedOverWhateverTheirPriority(t *testing.T) {
@@ -212,4 +218,105 @@ func TestAWriteThatWaitedFindsAnIDThatWasCanceledAndScheduledAgain(t *testing.T)
 			assert.NoError(t, queuetest.Receive(t, written))
 		})
 	}
+}
+
+func TestABatchGoesOnPastWritesThatAreBlocked(t *testing.T) {
+	w := newWorld(t)
+	q := w.queue(options{})
+	w.schedule(q, future, "locked", "free")
+	require.NoError(t, q.PgxTx(w.hold(q, "locked")).ScheduleAt(w.ctx, "not committed", "", future))
+	write := func(kind store.WriteKind, id string, follows bool) store.Write {
+		return store.Write{Kind: kind, Item: store.Item{ID: id, DueAt: future, Value: []byte(`""`)}, Follows: follows}
+	}
+
+	results, err := w.OpenRaw(store.Settings{}).Apply(w.ctx, store.Batch{Number: 1, Writes: []store.Write{
+		write(store.Schedule, "first", false), write(store.Schedule, "locked", true), write(store.Schedule, "follower", true),
+		write(store.Cancel, "free", false), write(store.Schedule, "not committed", false),
+		write(store.DeleteDead, "locked", false), write(store.Schedule, "last", false),
+	}})
+	require.NoError(t, err)
+	blocked := store.Result{Blocked: true}
+	assert.Equal(t, []store.Result{{}, blocked, blocked, {}, blocked, {Refusal: delayqueue.ErrNotFound}, {}}, results)
+	assert.Equal(t, []string{"locked", "first", "last"}, w.pendingIDs(q))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Canceled: 1, Pending: 3})
+}
+
+// While a statement waits for a lock, it keeps those that it has.
+func TestAClearWaitsForOpenTransactionsOutsideTheServer(t *testing.T) {
+	w, clears := newWorld(t), &callCounter{function: "clear"}
+	require.NoError(t, site.Admin(w.ctx, "ALTER ROLE "+w.Name+" SET deadlock_timeout = 1; ALTER ROLE "+w.Name+" SET log_lock_waits = on"))
+	q := w.queueOn(w.Pool(clears.watch), options{})
+	w.schedule(q, future, "a", "b", "c", "d")
+	holders := []pgx.Tx{w.hold(q, "a", "b"), w.hold(q, "c")}
+
+	done := inBackground(func() error { _, err := q.Clear(w.ctx); return err })
+	for _, tx := range holders {
+		clears.awaitMore(t, 2)
+		var xid string
+		require.NoError(t, tx.QueryRow(w.ctx, `SELECT pg_current_xact_id()::text`).Scan(&xid))
+		assert.NotContains(t, site.Log(), "on transaction "+xid+" ")
+		assert.Empty(t, done)
+		require.NoError(t, tx.Rollback(w.ctx))
+	}
+	require.NoError(t, queuetest.Receive(t, done))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Canceled: 4})
+}
+
+func TestAClearStartsOverForATransactionThatCameLater(t *testing.T) {
+	w, clears := newWorld(t), &callCounter{function: "clear"}
+	q := w.queueOn(w.Pool(clears.watch), options{})
+	w.schedule(q, future, "a", "b", "c")
+	first := w.hold(q, "a")
+	done := inBackground(func() error { _, err := q.Clear(w.ctx); return err })
+	clears.awaitMore(t, 1)
+
+	later := w.hold(q, "b")
+	require.NoError(t, first.Rollback(w.ctx))
+	clears.awaitMore(t, 2)
+	assert.Equal(t, []string{"a", "b", "c"}, w.pendingIDs(q))
+	require.NoError(t, later.Commit(w.ctx))
+	require.NoError(t, queuetest.Receive(t, done))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 3, Canceled: 3})
+}
+
+// deafConn stops reading once it has sent an exchange, as that of a frozen process does.
+type deafConn struct {
+	net.Conn
+	isDeaf atomic.Bool
+	thawed <-chan struct{}
+}
+
+func (c *deafConn) Write(p []byte) (int, error) {
+	c.isDeaf.Store(bytes.Contains(p, []byte("delayqueue_exchange(")))
+	return c.Conn.Write(p)
+}
+
+func (c *deafConn) Read(p []byte) (int, error) {
+	if c.isDeaf.Load() {
+		<-c.thawed
+	}
+	return c.Conn.Read(p)
+}
+
+func TestAConsumerThatFreezesOverALargeClaimHoldsNoLock(t *testing.T) {
+	const size = 16 << 20 // beyond any socket's buffers
+	w, opts := newWorld(t), options{Codec: queuetest.Verbatim{}, MaxValueSize: size, Lease: time.Hour}
+	q := w.queue(opts)
+	require.NoError(t, q.ScheduleAt(w.ctx, "a", strings.Repeat("x", size), past))
+	frozen, thaw := context.WithCancel(w.ctx)
+	defer thaw()
+	s := w.run(w.queueOn(w.Pool(func(c *pgxpool.Config) {
+		dial := c.ConnConfig.DialFunc
+		c.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec // so that one write has the text and the call
+		c.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			return &deafConn{Conn: conn, thawed: frozen.Done()}, err
+		}
+	}), opts))
+
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Running: 1})
+	require.NoError(t, q.Pause(w.ctx))
+	assert.Empty(t, s.Calls)
+	thaw()
+	assert.Equal(t, size, len(s.Expect("a").Value))
 }

@@ -2,6 +2,7 @@ package pgqueue_test
 
 import (
 	"context"
+	"database/sql"
 	"os"
 	"regexp"
 	"strings"
@@ -51,6 +52,7 @@ func TestOpenRefusesBadInputAndCreatesNothing(t *testing.T) {
 	q := w.queueOn(pool, options{}, pgqueue.Option{})
 	assert.ErrorContains(t, q.PgxTx(nil).Schedule(w.ctx, "a", "", 0), "pgqueue: the transaction is nil")
 	assert.ErrorContains(t, q.Tx(nil).Schedule(w.ctx, "a", "", 0), "pgqueue: the transaction is nil")
+	assert.ErrorContains(t, q.Tx((*sql.Tx)(nil)).Schedule(w.ctx, "a", "", 0), "pgqueue: the transaction is nil")
 }
 
 func TestProcessesThatOpenTogetherShareOneSetOfTables(t *testing.T) {

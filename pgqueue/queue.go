@@ -4,10 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -17,10 +13,7 @@ import (
 	"github.com/delayqueue/delayqueue/pgqueue/internal/pgstore"
 )
 
-const (
-	maxNameLen   = 256
-	maxSchemaLen = 63 // PostgreSQL would cut a longer one short
-)
+const maxSchemaLen = 63 // PostgreSQL would cut a longer one short
 
 // Queue is one process's handle on a queue in PostgreSQL. Make one and share it:
 // all methods are safe for concurrent use, and concurrent writes share a commit.
@@ -43,7 +36,7 @@ type Option struct {
 func WithSchema(name string) Option {
 	return Option{func(c *pgstore.Config) error {
 		c.Schema = name
-		return checkName("the schema's name", name, maxSchemaLen)
+		return store.CheckName("pgqueue: the schema's name", name, maxSchemaLen)
 	}}
 }
 
@@ -70,13 +63,14 @@ func WithListenConfig(config *pgx.ConnConfig) Option {
 // their own migrations find them in schema.sql.
 //
 // The pool stays the caller's, who closes it after the queue. Run makes further
-// connections from the pool's config: one to listen, and one to renew leases.
+// connections from the pool's config: one to listen, and one to renew leases, or
+// up to four while renewals hang.
 func Open[T any](ctx context.Context, pool *pgxpool.Pool, name string, opts *durable.Options[T], more ...Option) (*Queue[T], error) {
 	if pool == nil {
 		return nil, errors.New("pgqueue: the pool is nil; get one from pgxpool.New")
 	}
 	config := pgstore.Config{Pool: pool, Queue: name}
-	err := checkName("the queue's name", name, maxNameLen)
+	err := store.CheckName("pgqueue: the queue's name", name, store.MaxNameLen)
 	for _, option := range more {
 		if option.apply != nil {
 			err = cmp.Or(err, option.apply(&config))
@@ -116,11 +110,4 @@ func (q *Queue[T]) PgxTx(tx pgx.Tx) *durable.Tx[T] { return durable.NewTx(q.Queu
 // Tx is [Queue.PgxTx] for a transaction of database/sql, sqlx or GORM.
 func (q *Queue[T]) Tx(tx durable.SQLTx) *durable.Tx[T] {
 	return durable.NewTx(q.Queue, q.store.SQLTx(tx))
-}
-
-func checkName(what, name string, maxLen int) error {
-	if name == "" || len(name) > maxLen || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("pgqueue: %s %.64q is not valid; use 1 to %d bytes of UTF-8 without control characters", what, name, maxLen)
-	}
-	return nil
 }

@@ -162,12 +162,16 @@ BEGIN
 END $$;
 
 -- Waits for any other call of the sender, and returns its receipt, if it has one.
--- It refuses a call that a later one has overtaken.
+-- It refuses a call that a later one has overtaken, and one whose snapshot would
+-- be older than its locks.
 CREATE FUNCTION delayqueue_take_turn(_format integer, _sender text, _number bigint) RETURNS delayqueue_receipts
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
     latest delayqueue_receipts;
 BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'this call needs read committed, which pgqueue will ask for from now on' USING ERRCODE = 'DQ002';
+    END IF;
     PERFORM pg_advisory_xact_lock(hashtextextended(_sender, 0)), delayqueue_require(_format, version) FROM delayqueue_format;
     SELECT * INTO latest FROM delayqueue_receipts WHERE sender = _sender ORDER BY number DESC LIMIT 1;
     IF latest.number > _number THEN
@@ -346,6 +350,24 @@ BEGIN
     END IF;
 END $$;
 
+-- Makes a write of any kind. _letter is the key of a dead letter.
+CREATE FUNCTION delayqueue_make(
+    _queue text, _kind text, _id bytea, _due_at bigint, _priority smallint, _attempt bigint, _timeout_ns bigint,
+    _topic bytea, _value bytea, _if_absent boolean, _full boolean, _letter bigint
+) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE _kind
+        WHEN 'schedule' THEN
+            delayqueue_schedule(_queue, _id, _due_at, _priority, _attempt, _timeout_ns, _topic, _value, _if_absent, _full)
+        WHEN 'cancel' THEN delayqueue_cancel(_queue, _id)
+        WHEN 'reschedule' THEN delayqueue_reschedule(_queue, _id, _due_at)
+        WHEN 'requeue' THEN delayqueue_requeue(_queue, _letter, _due_at, _full)
+        WHEN 'delete letter' THEN delayqueue_delete_letter(_queue, _letter)
+        WHEN 'pause' THEN delayqueue_set_paused(_queue, true)
+        WHEN 'resume' THEN delayqueue_set_paused(_queue, false)
+    END;
+END $$;
+
 -- One write in a caller's transaction. It waits for locks as any statement does.
 -- _time is a due time or, with _from_now, a wait.
 CREATE FUNCTION delayqueue_write(
@@ -355,20 +377,16 @@ CREATE FUNCTION delayqueue_write(
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     due bigint := _time + CASE WHEN _from_now THEN coalesce(_clock, delayqueue_server_time()) ELSE 0 END;
-    result text;
+    result text := delayqueue_make(
+        _queue, _kind, _id, due, _priority, _attempt, _timeout_ns, _topic, _value, _if_absent,
+        _kind = 'schedule' AND _max_pending > 0 AND delayqueue_room(_queue, _max_pending) <= 0, NULL);
 BEGIN
-    CASE _kind
-    WHEN 'schedule' THEN
-        result := delayqueue_schedule(_queue, _id, due, _priority, _attempt, _timeout_ns, _topic, _value,
-                                      _if_absent, _max_pending > 0 AND delayqueue_room(_queue, _max_pending) <= 0);
-    WHEN 'cancel' THEN
-        result := delayqueue_cancel(_queue, _id);
-    WHEN 'reschedule' THEN
-        result := delayqueue_reschedule(_queue, _id, due);
-    END CASE;
     PERFORM delayqueue_require(_format, version), delayqueue_record(_queue, _clock, ARRAY[result], due) FROM delayqueue_format;
     RETURN result;
 END $$;
+
+-- Writes outside a caller's transaction. They do not wait for one: the client tries
+-- again later. _fence shuts out the sender's earlier calls, which it has given up on.
 
 -- Adds the items of a batch in one statement, if all their ids are new. An id
 -- that comes twice, or that another transaction adds first, is an error.
@@ -402,22 +420,20 @@ BEGIN
     RETURN results;
 END $$;
 
--- A batch of writes, as one array for each parameter of delayqueue_write. For a
--- dead letter, _times has the key. The batch ends at a write whose id another
--- transaction holds, with the result 'blocked'.
---
--- _fence shuts out the sender's earlier batches, which it has given up on.
+-- A batch of writes, as one array for each parameter of delayqueue_make. The result
+-- is 'blocked' if another transaction holds the id, or if the write _follows one
+-- that is blocked.
 CREATE FUNCTION delayqueue_apply(
     _format integer, _queue text, _clock bigint, _max_pending bigint, _sender text, _number bigint, _fence boolean,
     _kinds text[], _ids bytea[], _times bigint[], _from_now boolean[], _priorities smallint[], _attempts bigint[],
-    _timeouts_ns bigint[], _topics bytea[], _values bytea[], _if_absent boolean[], _unlimited boolean[]
-) RETURNS text[] LANGUAGE plpgsql SET lock_timeout = '2ms' AS $$
+    _timeouts_ns bigint[], _topics bytea[], _values bytea[], _if_absent boolean[], _unlimited boolean[],
+    _letters bigint[], _follows boolean[], OUT results text[]
+) LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
 DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
     now bigint := coalesce(_clock, delayqueue_server_time());
-    reachable integer := cardinality(_kinds);
-    in_bulk boolean := reachable > 1;
-    results text[];
+    size integer := cardinality(_kinds);
+    one_by_one boolean := false;
     room bigint;
     due bigint;
     earliest bigint;
@@ -426,79 +442,101 @@ BEGIN
         receipt := delayqueue_sign(receipt, _sender, _number, '');
     END IF;
     LOOP
-        results := '{}';
-        earliest := NULL;
-        EXIT WHEN reachable = 0;
         BEGIN
+            results := '{}';
+            earliest := NULL;
             room := delayqueue_room(_queue, _max_pending);
-            IF in_bulk AND 'schedule' = ALL (_kinds) AND room >= reachable THEN
+            IF size > 1 AND NOT one_by_one AND 'schedule' = ALL (_kinds) AND room >= size THEN
                 earliest := delayqueue_add_all(
                     _queue, now, _ids, _times, _from_now, _priorities, _attempts, _timeouts_ns, _topics, _values);
                 IF earliest IS NOT NULL THEN
-                    results := array_fill('added'::text, ARRAY[reachable]);
+                    results := array_fill('added'::text, ARRAY[size]);
                 END IF;
-            ELSIF in_bulk AND 'cancel' = ALL (_kinds) THEN
+            ELSIF size > 1 AND NOT one_by_one AND 'cancel' = ALL (_kinds) THEN
                 results := delayqueue_cancel_all(_queue, _ids);
             END IF;
 
-            FOR i IN 1..reachable LOOP
+            FOR i IN 1..size LOOP
                 CONTINUE WHEN results[i] IS NOT NULL;
                 due := _times[i] + CASE WHEN _from_now[i] THEN now ELSE 0 END;
-                CASE _kinds[i]
-                WHEN 'schedule' THEN
-                    results[i] := delayqueue_schedule(
-                        _queue, _ids[i], due, _priorities[i], _attempts[i], _timeouts_ns[i], _topics[i], _values[i],
-                        _if_absent[i], room <= 0 AND NOT _unlimited[i]);
-                WHEN 'cancel' THEN
-                    results[i] := delayqueue_cancel(_queue, _ids[i]);
-                WHEN 'reschedule' THEN
-                    results[i] := delayqueue_reschedule(_queue, _ids[i], due);
-                WHEN 'requeue' THEN
-                    due := now;
-                    results[i] := delayqueue_requeue(_queue, _times[i], due, room <= 0);
-                WHEN 'delete letter' THEN
-                    results[i] := delayqueue_delete_letter(_queue, _times[i]);
-                WHEN 'pause', 'resume' THEN
-                    results[i] := delayqueue_set_paused(_queue, _kinds[i] = 'pause');
-                END CASE;
+                IF NOT one_by_one THEN
+                    results[i] := delayqueue_make(
+                        _queue, _kinds[i], _ids[i], due, _priorities[i], _attempts[i], _timeouts_ns[i], _topics[i],
+                        _values[i], _if_absent[i], room <= 0 AND NOT _unlimited[i], _letters[i]);
+                ELSIF _follows[i] AND results[i - 1] = 'blocked' THEN
+                    results[i] := 'blocked';
+                ELSE
+                    BEGIN
+                        -- Only an id whose row is not committed yet takes the lock timeout to find.
+                        PERFORM FROM delayqueue_items WHERE id = _ids[i] AND queue = _queue FOR UPDATE NOWAIT;
+                        results[i] := delayqueue_make(
+                            _queue, _kinds[i], _ids[i], due, _priorities[i], _attempts[i], _timeouts_ns[i], _topics[i],
+                            _values[i], _if_absent[i], room <= 0 AND NOT _unlimited[i], _letters[i]);
+                    EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+                        results[i] := 'blocked';
+                    END;
+                END IF;
                 room := room + CASE results[i] WHEN 'added' THEN -1 WHEN 'canceled' THEN 1 ELSE 0 END;
                 IF results[i] IN ('added', 'replaced', 'moved', 'resumed') THEN
                     earliest := least(earliest, due);
                 END IF;
             END LOOP;
-            PERFORM delayqueue_record(_queue, _clock, results, earliest);
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected OR unique_violation THEN
-            -- All of it is undone. Go one by one and then, again, only up to the blocked write.
-            IF NOT in_bulk THEN
-                reachable := least(cardinality(results), reachable - 1);
+            IF one_by_one THEN
+                RAISE;
             END IF;
-            in_bulk := false;
+            one_by_one := true; -- all is undone; a subtransaction for each write costs too much to start with
         END;
     END LOOP;
-    RETURN CASE WHEN reachable < cardinality(_kinds) THEN results || 'blocked'::text ELSE results END;
+    PERFORM delayqueue_record(_queue, _clock, results, earliest);
 END $$;
 
--- Cancels all items in one step, and returns how many were pending. If another
--- transaction holds one for long, it changes nothing and returns null and that id.
--- Given the id next time, it fails quickly and without holding any other.
+-- Returns one pending id for each transaction that may hold some. A row's xmax is
+-- the last to have locked it.
+CREATE FUNCTION delayqueue_last_touched(_queue text) RETURNS bytea[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT ON (xmax::text) id FROM delayqueue_items WHERE queue = _queue AND due_at IS NOT NULL AND xmax <> 0);
+END $$;
+
+-- Returns those of the ids that another transaction holds, or null. It locks the rest.
+CREATE FUNCTION delayqueue_held(_queue text, _ids bytea[]) RETURNS bytea[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT array_agg(id) FROM delayqueue_items i WHERE id = ANY (_ids) AND queue = _queue
+           AND NOT EXISTS (SELECT FROM delayqueue_items WHERE id = i.id AND queue = _queue FOR UPDATE SKIP LOCKED));
+END $$;
+
+-- Cancels all items in one step, and returns how many were pending. If it cannot, it
+-- changes nothing and returns null.
+--
+-- The first call names one held id of each open transaction. The client passes those
+-- back until none is left, which takes no wait and no other id. Only the transactions
+-- that came since are waited for, briefly, or a busy queue would never be free.
 CREATE FUNCTION delayqueue_clear(
-    _format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT blocker bytea
-) LANGUAGE plpgsql SET lock_timeout = '2ms' AS $$
+    _format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT held bytea[]
+) LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
 DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
+    has_waited boolean := held IS NOT NULL;
 BEGIN
     IF _fence THEN
         receipt := delayqueue_sign(receipt, _sender, _number, '');
     END IF;
+    IF has_waited THEN
+        held := delayqueue_held(_queue, held);
+    ELSE
+        held := delayqueue_held(_queue, delayqueue_last_touched(_queue));
+    END IF;
+    IF held IS NOT NULL THEN
+        RETURN;
+    END IF;
+
     BEGIN
-        PERFORM FROM delayqueue_items WHERE id = blocker AND queue = _queue FOR UPDATE;
-        SET LOCAL lock_timeout = '100ms';
-        -- Only a row with an xmax can be locked. Trying those first saves undoing a large delete.
-        FOR blocker IN SELECT id FROM delayqueue_items WHERE queue = _queue AND due_at IS NOT NULL AND xmax <> 0 LOOP
-            PERFORM FROM delayqueue_items WHERE id = blocker AND queue = _queue FOR UPDATE;
-        END LOOP;
-        blocker := NULL;
+        IF has_waited THEN -- to fail here saves undoing a large delete
+            PERFORM FROM delayqueue_items WHERE id = ANY (delayqueue_last_touched(_queue)) AND queue = _queue FOR UPDATE;
+        END IF;
         PERFORM pg_advisory_xact_lock(delayqueue_gate(_queue));
 
         WITH alone AS (
@@ -644,21 +682,23 @@ END $$;
 
 -- A consumer's calls. An exchange waits for no id: it passes over what is locked.
 
--- Locks the due items that are next, and returns their rows. saw_all says
--- that it has left none behind for lack of room.
+-- Locks the due items that are next, and returns their rows and their size. saw_all
+-- says that it has left none behind for lack of room.
 CREATE FUNCTION delayqueue_pick(
     _queue text, _now bigint, _wanted integer, _max_bytes integer, _suspect_at bigint, _suspects_wanted integer,
-    OUT tids tid[], OUT passed_over boolean, OUT saw_all boolean
+    OUT tids tid[], OUT size bigint, OUT passed_over boolean, OUT saw_all boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     -- A cursor reads, and so locks, only as far as it is asked to.
     due_items CURSOR FOR
         SELECT due.* FROM generate_series(1, -1, -1) lane, LATERAL (
-            SELECT ctid, lost_leases, octet_length(topic) + octet_length(value) AS bytes FROM delayqueue_items
+            SELECT ctid, lost_leases, octet_length(id) + octet_length(topic) + octet_length(value) AS bytes
+            FROM delayqueue_items
             WHERE queue = _queue AND priority = lane AND due_at <= _now AND token IS NULL
             ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
         ) due;
 BEGIN
+    size := 0;
     passed_over := false;
     saw_all := true;
     FOR item IN due_items LOOP
@@ -668,8 +708,8 @@ BEGIN
             CONTINUE WHEN passed_over;
         END IF;
         tids := tids || item.ctid;
-        _max_bytes := _max_bytes - item.bytes;
-        saw_all := cardinality(tids) < _wanted AND _max_bytes > 0;
+        size := size + item.bytes;
+        saw_all := cardinality(tids) < _wanted AND size < _max_bytes;
         EXIT WHEN NOT saw_all;
     END LOOP;
 END $$;
@@ -709,16 +749,22 @@ BEGIN
 END $$;
 
 -- Stores outcomes, takes back leases that ended by _take_back_up_to, and claims due
--- items. A repeat finds its receipt, and returns the claims that still stand.
+-- items. A repeat finds its receipt, and changes nothing.
+--
+-- The server sends the reply before it commits. One that outgrew the socket's buffers
+-- would let a frozen client keep its locks. So large claims, and those of a repeat,
+-- are withheld: the client reads them with delayqueue_claims and the token given.
 CREATE FUNCTION delayqueue_exchange(
     _format integer, _queue text, _clock bigint, _sender text, _number bigint, _is_repeat boolean,
     _lease bigint, _default_timeout bigint, _poll bigint, _max_dead bigint, _max_items integer, _max_bytes integer,
     _take_back_up_to bigint, _wanted integer, _suspect_at bigint, _suspects_wanted integer,
     _ids bytea[], _tokens text[], _kinds text[], _keep_leases boolean[], _waits bigint[], _attempts bigint[], _reasons bytea[],
     OUT verdicts text, OUT taken_back integer, OUT passed_over boolean,
-    OUT now bigint, OUT next_due bigint, OUT lease_now bigint, OUT next_lapse bigint, OUT claims delayqueue_runs[]
+    OUT now bigint, OUT next_due bigint, OUT lease_now bigint, OUT next_lapse bigint,
+    OUT claims delayqueue_runs[], OUT withheld text
 ) LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
+    largest_reply CONSTANT integer := 16384;
     new_token text := _sender || '.' || _number;
     receipt delayqueue_receipts;
     successes integer[] := '{}';
@@ -745,7 +791,7 @@ BEGIN
 
     IF receipt.number = _number THEN
         verdicts := receipt.verdicts;
-        claims := ARRAY(SELECT run FROM delayqueue_runs run WHERE queue = _queue AND lease_ends_at > 0 AND token = new_token);
+        withheld := new_token;
     ELSE
         IF 'succeed' = ANY (_kinds) THEN
             successes := delayqueue_settle_successes(_queue, _ids, _tokens, _kinds, _keep_leases);
@@ -798,6 +844,7 @@ BEGIN
             passed_over := passed_over OR picked.passed_over;
             IF picked.tids IS NOT NULL THEN
                 claims := delayqueue_start(picked.tids, now, new_token, lease_now + _lease, _default_timeout);
+                withheld := CASE WHEN picked.size > largest_reply THEN new_token END;
             END IF;
             IF picked.saw_all THEN
                 next_due := delayqueue_next_due(_queue, -9223372036854775807);
@@ -818,8 +865,17 @@ BEGIN
     IF verdicts <> '' OR claims IS NOT NULL OR _is_repeat THEN
         receipt := delayqueue_sign(receipt, _sender, _number, verdicts);
     END IF;
+    IF withheld IS NOT NULL THEN
+        claims := NULL;
+    END IF;
     SELECT lease_ends_at INTO next_lapse FROM delayqueue_runs
     WHERE queue = _queue AND lease_ends_at > 0 AND lease_ends_at > lapses_after ORDER BY lease_ends_at LIMIT 1;
+END $$;
+
+-- Returns those claims of one exchange that still stand.
+CREATE FUNCTION delayqueue_claims(_queue text, _token text) RETURNS SETOF delayqueue_runs LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM delayqueue_runs WHERE queue = _queue AND lease_ends_at > 0 AND token = _token;
 END $$;
 
 -- Renews the leases that still stand, in an order that keeps two calls from a deadlock.
@@ -927,7 +983,7 @@ DECLARE
     entry text;
 BEGIN
     FOREACH entry IN ARRAY
-        '{write,complete,apply,clear,exchange,extend,listen,fold,get,pending,letters,running,state}'::text[]
+        '{write,complete,apply,clear,exchange,claims,extend,listen,fold,get,pending,letters,running,state}'::text[]
     LOOP
         EXECUTE format(
             'ALTER FUNCTION %1$I.%2$I SET search_path = %1$I, pg_temp SET plan_cache_mode = force_generic_plan '

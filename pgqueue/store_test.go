@@ -42,6 +42,13 @@ func TestABatchThatWasGivenUpOnCannotOvertakeALaterOne(t *testing.T) {
 	assert.Empty(t, w.Rows(`TABLE delayqueue_items`))
 }
 
+func TestAWriteOfANewerEngineIsRefusedAlone(t *testing.T) {
+	w := newWorld(t)
+	s, writes := w.OpenRaw(store.Settings{}), []store.Write{{Kind: store.Pause}, {Kind: 200}}
+	assert.Equal(t, []store.Result{{}}, queuetest.Must(s.Apply(w.ctx, store.Batch{Number: 1, Writes: writes}))(t))
+	assert.ErrorContains(t, queuetest.Must(s.Apply(w.ctx, store.Batch{Number: 2, Writes: writes[1:]}))(t)[0].Refusal, "upgrade")
+}
+
 func TestAnExchangeThatWasGivenUpOnClaimsNothingLater(t *testing.T) {
 	w := newWorld(t)
 	q := w.queue(options{})

@@ -4,17 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/store"
 	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitestore"
 )
-
-const maxNameLen = 256
 
 // Queue is one process's handle on a queue in SQLite. Make one with [Open] and
 // share it: all methods are safe for concurrent use, concurrent writes share a
@@ -36,13 +30,11 @@ type Queue[T any] struct {
 //
 // db stays the caller's to close, after the queue. One connection is enough.
 func Open[T any](ctx context.Context, db *sql.DB, name string, opts *durable.Options[T]) (*Queue[T], error) {
-	switch {
-	case db == nil:
+	if db == nil {
 		return nil, errors.New("sqlitequeue: the database is nil; pass one from sql.Open")
-	case name == "" || len(name) > maxNameLen:
-		return nil, fmt.Errorf("sqlitequeue: the queue's name has %d bytes; use 1 to %d", len(name), maxNameLen)
-	case strings.ContainsFunc(name, unicode.IsControl), !utf8.ValidString(name):
-		return nil, fmt.Errorf("sqlitequeue: the queue's name is %q; use text without control characters", name)
+	}
+	if err := store.CheckName("sqlitequeue: the queue's name", name, store.MaxNameLen); err != nil {
+		return nil, err
 	}
 
 	q := new(Queue[T])
@@ -50,7 +42,7 @@ func Open[T any](ctx context.Context, db *sql.DB, name string, opts *durable.Opt
 		q.store, err = sqlitestore.Open(ctx, db, name, settings)
 		return q.store, err
 	}
-	engine, err := durable.New(store.Driver{Package: "sqlitequeue", Queue: name, Open: open}, opts)
+	engine, err := durable.New(store.Driver{Package: "sqlitequeue", Queue: name, Place: "the database", Open: open}, opts)
 	if err != nil {
 		return nil, err
 	}

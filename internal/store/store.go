@@ -26,6 +26,7 @@ const (
 type Driver struct {
 	Package string // starts the engine's errors and log lines, as in "redisqueue"
 	Queue   string // the queue's name, for the log
+	Place   string // what the log calls the store; "the server" if empty
 
 	// AcceptsLossyValues has the default codec warn of a value that JSON cannot
 	// bring back, where it would refuse it.
@@ -95,6 +96,9 @@ type Item struct {
 	// holds whatever may be the value.
 	Damage error
 }
+
+// Size is what an item counts toward [MaxBytes].
+func (it *Item) Size() int { return len(it.ID) + len(it.Topic) + len(it.Value) }
 
 // RunningItem is an item that some consumer has claimed.
 type RunningItem struct {

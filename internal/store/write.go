@@ -26,6 +26,10 @@ type Write struct {
 
 	IfAbsent         bool // refuse an id that is pending or running
 	IgnoreMaxPending bool
+
+	// Follows says that the batch's previous write is of the same call, and must
+	// come first. If that is blocked, so is this.
+	Follows bool
 }
 
 // WriteKind says which method of the queue a write is for. That method's
@@ -54,7 +58,7 @@ type Result struct {
 	Cleared int
 
 	// Blocked says that the write was not made, because an open transaction holds
-	// what it needs. It is the batch's last result. The engine sends the write again
-	// a little later, and lets other callers' writes pass meanwhile.
+	// what it needs. The engine sends the write again a little later, and lets other
+	// callers' writes pass meanwhile.
 	Blocked bool
 }

@@ -27,9 +27,9 @@ BEGIN
     SELECT min(due_at) INTO earliest FROM added;
 END $$;
 
-CREATE FUNCTION shop.delayqueue_apply(_format integer, _queue text, _clock bigint, _max_pending bigint, _sender text, _number bigint, _fence boolean, _kinds text[], _ids bytea[], _times bigint[], _from_now boolean[], _priorities smallint[], _attempts bigint[], _timeouts_ns bigint[], _topics bytea[], _values bytea[], _if_absent boolean[], _unlimited boolean[]) RETURNS text[]
+CREATE FUNCTION shop.delayqueue_apply(_format integer, _queue text, _clock bigint, _max_pending bigint, _sender text, _number bigint, _fence boolean, _kinds text[], _ids bytea[], _times bigint[], _from_now boolean[], _priorities smallint[], _attempts bigint[], _timeouts_ns bigint[], _topics bytea[], _values bytea[], _if_absent boolean[], _unlimited boolean[], _letters bigint[], _follows boolean[], OUT results text[]) RETURNS text[]
     LANGUAGE plpgsql
-    SET lock_timeout TO '2ms'
+    SET lock_timeout TO '1ms'
     SET search_path TO 'shop', 'pg_temp'
     SET plan_cache_mode TO 'force_generic_plan'
     SET enable_seqscan TO 'off'
@@ -40,9 +40,8 @@ CREATE FUNCTION shop.delayqueue_apply(_format integer, _queue text, _clock bigin
 DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
     now bigint := coalesce(_clock, delayqueue_server_time());
-    reachable integer := cardinality(_kinds);
-    in_bulk boolean := reachable > 1;
-    results text[];
+    size integer := cardinality(_kinds);
+    one_by_one boolean := false;
     room bigint;
     due bigint;
     earliest bigint;
@@ -51,57 +50,54 @@ BEGIN
         receipt := delayqueue_sign(receipt, _sender, _number, '');
     END IF;
     LOOP
-        results := '{}';
-        earliest := NULL;
-        EXIT WHEN reachable = 0;
         BEGIN
+            results := '{}';
+            earliest := NULL;
             room := delayqueue_room(_queue, _max_pending);
-            IF in_bulk AND 'schedule' = ALL (_kinds) AND room >= reachable THEN
+            IF size > 1 AND NOT one_by_one AND 'schedule' = ALL (_kinds) AND room >= size THEN
                 earliest := delayqueue_add_all(
                     _queue, now, _ids, _times, _from_now, _priorities, _attempts, _timeouts_ns, _topics, _values);
                 IF earliest IS NOT NULL THEN
-                    results := array_fill('added'::text, ARRAY[reachable]);
+                    results := array_fill('added'::text, ARRAY[size]);
                 END IF;
-            ELSIF in_bulk AND 'cancel' = ALL (_kinds) THEN
+            ELSIF size > 1 AND NOT one_by_one AND 'cancel' = ALL (_kinds) THEN
                 results := delayqueue_cancel_all(_queue, _ids);
             END IF;
 
-            FOR i IN 1..reachable LOOP
+            FOR i IN 1..size LOOP
                 CONTINUE WHEN results[i] IS NOT NULL;
                 due := _times[i] + CASE WHEN _from_now[i] THEN now ELSE 0 END;
-                CASE _kinds[i]
-                WHEN 'schedule' THEN
-                    results[i] := delayqueue_schedule(
-                        _queue, _ids[i], due, _priorities[i], _attempts[i], _timeouts_ns[i], _topics[i], _values[i],
-                        _if_absent[i], room <= 0 AND NOT _unlimited[i]);
-                WHEN 'cancel' THEN
-                    results[i] := delayqueue_cancel(_queue, _ids[i]);
-                WHEN 'reschedule' THEN
-                    results[i] := delayqueue_reschedule(_queue, _ids[i], due);
-                WHEN 'requeue' THEN
-                    due := now;
-                    results[i] := delayqueue_requeue(_queue, _times[i], due, room <= 0);
-                WHEN 'delete letter' THEN
-                    results[i] := delayqueue_delete_letter(_queue, _times[i]);
-                WHEN 'pause', 'resume' THEN
-                    results[i] := delayqueue_set_paused(_queue, _kinds[i] = 'pause');
-                END CASE;
+                IF NOT one_by_one THEN
+                    results[i] := delayqueue_make(
+                        _queue, _kinds[i], _ids[i], due, _priorities[i], _attempts[i], _timeouts_ns[i], _topics[i],
+                        _values[i], _if_absent[i], room <= 0 AND NOT _unlimited[i], _letters[i]);
+                ELSIF _follows[i] AND results[i - 1] = 'blocked' THEN
+                    results[i] := 'blocked';
+                ELSE
+                    BEGIN
+                        -- Only an id whose row is not committed yet takes the lock timeout to find.
+                        PERFORM FROM delayqueue_items WHERE id = _ids[i] AND queue = _queue FOR UPDATE NOWAIT;
+                        results[i] := delayqueue_make(
+                            _queue, _kinds[i], _ids[i], due, _priorities[i], _attempts[i], _timeouts_ns[i], _topics[i],
+                            _values[i], _if_absent[i], room <= 0 AND NOT _unlimited[i], _letters[i]);
+                    EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+                        results[i] := 'blocked';
+                    END;
+                END IF;
                 room := room + CASE results[i] WHEN 'added' THEN -1 WHEN 'canceled' THEN 1 ELSE 0 END;
                 IF results[i] IN ('added', 'replaced', 'moved', 'resumed') THEN
                     earliest := least(earliest, due);
                 END IF;
             END LOOP;
-            PERFORM delayqueue_record(_queue, _clock, results, earliest);
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected OR unique_violation THEN
-            -- All of it is undone. Go one by one and then, again, only up to the blocked write.
-            IF NOT in_bulk THEN
-                reachable := least(cardinality(results), reachable - 1);
+            IF one_by_one THEN
+                RAISE;
             END IF;
-            in_bulk := false;
+            one_by_one := true; -- all is undone; a subtransaction for each write costs too much to start with
         END;
     END LOOP;
-    RETURN CASE WHEN reachable < cardinality(_kinds) THEN results || 'blocked'::text ELSE results END;
+    PERFORM delayqueue_record(_queue, _clock, results, earliest);
 END $$;
 
 CREATE FUNCTION shop.delayqueue_cancel(_queue text, _id bytea) RETURNS text
@@ -142,9 +138,45 @@ CREATE FUNCTION shop.delayqueue_channel(_queue text) RETURNS text
     SELECT 'delayqueue_' || to_hex(delayqueue_gate(_queue))
 $$;
 
-CREATE FUNCTION shop.delayqueue_clear(_format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT blocker bytea) RETURNS record
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE shop.delayqueue_runs (
+    lease_ends_at bigint NOT NULL,
+    started_at bigint NOT NULL,
+    overruns_at bigint,
+    due_at bigint NOT NULL,
+    seq bigint NOT NULL,
+    attempt bigint NOT NULL,
+    timeout_ns bigint NOT NULL,
+    lost_leases integer NOT NULL,
+    priority smallint NOT NULL,
+    cleared boolean DEFAULT false NOT NULL,
+    queue text NOT NULL COLLATE pg_catalog."C",
+    id bytea NOT NULL,
+    token text NOT NULL COLLATE pg_catalog."C",
+    topic bytea NOT NULL,
+    value bytea NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
+
+CREATE FUNCTION shop.delayqueue_claims(_queue text, _token text) RETURNS SETOF shop.delayqueue_runs
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'shop', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM delayqueue_runs WHERE queue = _queue AND lease_ends_at > 0 AND token = _token;
+END $$;
+
+CREATE FUNCTION shop.delayqueue_clear(_format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT held bytea[]) RETURNS record
     LANGUAGE plpgsql
-    SET lock_timeout TO '2ms'
+    SET lock_timeout TO '100ms'
     SET search_path TO 'shop', 'pg_temp'
     SET plan_cache_mode TO 'force_generic_plan'
     SET enable_seqscan TO 'off'
@@ -154,18 +186,24 @@ CREATE FUNCTION shop.delayqueue_clear(_format integer, _queue text, _sender text
     AS $$
 DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
+    has_waited boolean := held IS NOT NULL;
 BEGIN
     IF _fence THEN
         receipt := delayqueue_sign(receipt, _sender, _number, '');
     END IF;
+    IF has_waited THEN
+        held := delayqueue_held(_queue, held);
+    ELSE
+        held := delayqueue_held(_queue, delayqueue_last_touched(_queue));
+    END IF;
+    IF held IS NOT NULL THEN
+        RETURN;
+    END IF;
+
     BEGIN
-        PERFORM FROM delayqueue_items WHERE id = blocker AND queue = _queue FOR UPDATE;
-        SET LOCAL lock_timeout = '100ms';
-        -- Only a row with an xmax can be locked. Trying those first saves undoing a large delete.
-        FOR blocker IN SELECT id FROM delayqueue_items WHERE queue = _queue AND due_at IS NOT NULL AND xmax <> 0 LOOP
-            PERFORM FROM delayqueue_items WHERE id = blocker AND queue = _queue FOR UPDATE;
-        END LOOP;
-        blocker := NULL;
+        IF has_waited THEN -- to fail here saves undoing a large delete
+            PERFORM FROM delayqueue_items WHERE id = ANY (delayqueue_last_touched(_queue)) AND queue = _queue FOR UPDATE;
+        END IF;
         PERFORM pg_advisory_xact_lock(delayqueue_gate(_queue));
 
         WITH alone AS (
@@ -220,30 +258,7 @@ BEGIN
     RETURN 'done';
 END $$;
 
-SET default_tablespace = '';
-
-SET default_table_access_method = heap;
-
-CREATE TABLE shop.delayqueue_runs (
-    lease_ends_at bigint NOT NULL,
-    started_at bigint NOT NULL,
-    overruns_at bigint,
-    due_at bigint NOT NULL,
-    seq bigint NOT NULL,
-    attempt bigint NOT NULL,
-    timeout_ns bigint NOT NULL,
-    lost_leases integer NOT NULL,
-    priority smallint NOT NULL,
-    cleared boolean DEFAULT false NOT NULL,
-    queue text NOT NULL COLLATE pg_catalog."C",
-    id bytea NOT NULL,
-    token text NOT NULL COLLATE pg_catalog."C",
-    topic bytea NOT NULL,
-    value bytea NOT NULL
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate=off);
-
-CREATE FUNCTION shop.delayqueue_exchange(_format integer, _queue text, _clock bigint, _sender text, _number bigint, _is_repeat boolean, _lease bigint, _default_timeout bigint, _poll bigint, _max_dead bigint, _max_items integer, _max_bytes integer, _take_back_up_to bigint, _wanted integer, _suspect_at bigint, _suspects_wanted integer, _ids bytea[], _tokens text[], _kinds text[], _keep_leases boolean[], _waits bigint[], _attempts bigint[], _reasons bytea[], OUT verdicts text, OUT taken_back integer, OUT passed_over boolean, OUT now bigint, OUT next_due bigint, OUT lease_now bigint, OUT next_lapse bigint, OUT claims shop.delayqueue_runs[]) RETURNS record
+CREATE FUNCTION shop.delayqueue_exchange(_format integer, _queue text, _clock bigint, _sender text, _number bigint, _is_repeat boolean, _lease bigint, _default_timeout bigint, _poll bigint, _max_dead bigint, _max_items integer, _max_bytes integer, _take_back_up_to bigint, _wanted integer, _suspect_at bigint, _suspects_wanted integer, _ids bytea[], _tokens text[], _kinds text[], _keep_leases boolean[], _waits bigint[], _attempts bigint[], _reasons bytea[], OUT verdicts text, OUT taken_back integer, OUT passed_over boolean, OUT now bigint, OUT next_due bigint, OUT lease_now bigint, OUT next_lapse bigint, OUT claims shop.delayqueue_runs[], OUT withheld text) RETURNS record
     LANGUAGE plpgsql
     SET lock_timeout TO '0'
     SET search_path TO 'shop', 'pg_temp'
@@ -254,6 +269,7 @@ CREATE FUNCTION shop.delayqueue_exchange(_format integer, _queue text, _clock bi
     SET jit TO 'off'
     AS $$
 DECLARE
+    largest_reply CONSTANT integer := 16384;
     new_token text := _sender || '.' || _number;
     receipt delayqueue_receipts;
     successes integer[] := '{}';
@@ -280,7 +296,7 @@ BEGIN
 
     IF receipt.number = _number THEN
         verdicts := receipt.verdicts;
-        claims := ARRAY(SELECT run FROM delayqueue_runs run WHERE queue = _queue AND lease_ends_at > 0 AND token = new_token);
+        withheld := new_token;
     ELSE
         IF 'succeed' = ANY (_kinds) THEN
             successes := delayqueue_settle_successes(_queue, _ids, _tokens, _kinds, _keep_leases);
@@ -333,6 +349,7 @@ BEGIN
             passed_over := passed_over OR picked.passed_over;
             IF picked.tids IS NOT NULL THEN
                 claims := delayqueue_start(picked.tids, now, new_token, lease_now + _lease, _default_timeout);
+                withheld := CASE WHEN picked.size > largest_reply THEN new_token END;
             END IF;
             IF picked.saw_all THEN
                 next_due := delayqueue_next_due(_queue, -9223372036854775807);
@@ -352,6 +369,9 @@ BEGIN
     -- try which is still on its way, and waits until a standby has one that is not.
     IF verdicts <> '' OR claims IS NOT NULL OR _is_repeat THEN
         receipt := delayqueue_sign(receipt, _sender, _number, verdicts);
+    END IF;
+    IF withheld IS NOT NULL THEN
+        claims := NULL;
     END IF;
     SELECT lease_ends_at INTO next_lapse FROM delayqueue_runs
     WHERE queue = _queue AND lease_ends_at > 0 AND lease_ends_at > lapses_after ORDER BY lease_ends_at LIMIT 1;
@@ -436,6 +456,15 @@ BEGIN
     RETURN QUERY SELECT * FROM delayqueue_items WHERE id = _id AND queue = _queue AND seq IS NOT NULL ORDER BY seq DESC LIMIT 1;
 END $$;
 
+CREATE FUNCTION shop.delayqueue_held(_queue text, _ids bytea[]) RETURNS bytea[]
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    RETURN (
+        SELECT array_agg(id) FROM delayqueue_items i WHERE id = ANY (_ids) AND queue = _queue
+           AND NOT EXISTS (SELECT FROM delayqueue_items WHERE id = i.id AND queue = _queue FOR UPDATE SKIP LOCKED));
+END $$;
+
 CREATE FUNCTION shop.delayqueue_is_near(_queue text, _clock bigint, _due_at bigint) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -448,6 +477,14 @@ BEGIN
     END IF;
     PERFORM FROM delayqueue_queues WHERE queue = _queue AND wait < 2 * longest_poll;
     RETURN FOUND;
+END $$;
+
+CREATE FUNCTION shop.delayqueue_last_touched(_queue text) RETURNS bytea[]
+    LANGUAGE plpgsql STABLE
+    AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT ON (xmax::text) id FROM delayqueue_items WHERE queue = _queue AND due_at IS NOT NULL AND xmax <> 0);
 END $$;
 
 CREATE TABLE shop.delayqueue_dead (
@@ -515,6 +552,22 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE FUNCTION shop.delayqueue_make(_queue text, _kind text, _id bytea, _due_at bigint, _priority smallint, _attempt bigint, _timeout_ns bigint, _topic bytea, _value bytea, _if_absent boolean, _full boolean, _letter bigint) RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    RETURN CASE _kind
+        WHEN 'schedule' THEN
+            delayqueue_schedule(_queue, _id, _due_at, _priority, _attempt, _timeout_ns, _topic, _value, _if_absent, _full)
+        WHEN 'cancel' THEN delayqueue_cancel(_queue, _id)
+        WHEN 'reschedule' THEN delayqueue_reschedule(_queue, _id, _due_at)
+        WHEN 'requeue' THEN delayqueue_requeue(_queue, _letter, _due_at, _full)
+        WHEN 'delete letter' THEN delayqueue_delete_letter(_queue, _letter)
+        WHEN 'pause' THEN delayqueue_set_paused(_queue, true)
+        WHEN 'resume' THEN delayqueue_set_paused(_queue, false)
+    END;
+END $$;
+
 CREATE FUNCTION shop.delayqueue_next_due(_queue text, _after bigint) RETURNS bigint
     LANGUAGE plpgsql
     AS $$
@@ -552,18 +605,20 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION shop.delayqueue_pick(_queue text, _now bigint, _wanted integer, _max_bytes integer, _suspect_at bigint, _suspects_wanted integer, OUT tids tid[], OUT passed_over boolean, OUT saw_all boolean) RETURNS record
+CREATE FUNCTION shop.delayqueue_pick(_queue text, _now bigint, _wanted integer, _max_bytes integer, _suspect_at bigint, _suspects_wanted integer, OUT tids tid[], OUT size bigint, OUT passed_over boolean, OUT saw_all boolean) RETURNS record
     LANGUAGE plpgsql
     AS $$
 DECLARE
     -- A cursor reads, and so locks, only as far as it is asked to.
     due_items CURSOR FOR
         SELECT due.* FROM generate_series(1, -1, -1) lane, LATERAL (
-            SELECT ctid, lost_leases, octet_length(topic) + octet_length(value) AS bytes FROM delayqueue_items
+            SELECT ctid, lost_leases, octet_length(id) + octet_length(topic) + octet_length(value) AS bytes
+            FROM delayqueue_items
             WHERE queue = _queue AND priority = lane AND due_at <= _now AND token IS NULL
             ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
         ) due;
 BEGIN
+    size := 0;
     passed_over := false;
     saw_all := true;
     FOR item IN due_items LOOP
@@ -573,8 +628,8 @@ BEGIN
             CONTINUE WHEN passed_over;
         END IF;
         tids := tids || item.ctid;
-        _max_bytes := _max_bytes - item.bytes;
-        saw_all := cardinality(tids) < _wanted AND _max_bytes > 0;
+        size := size + item.bytes;
+        saw_all := cardinality(tids) < _wanted AND size < _max_bytes;
         EXIT WHEN NOT saw_all;
     END LOOP;
 END $$;
@@ -891,6 +946,9 @@ CREATE FUNCTION shop.delayqueue_take_turn(_format integer, _sender text, _number
 DECLARE
     latest delayqueue_receipts;
 BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'this call needs read committed, which pgqueue will ask for from now on' USING ERRCODE = 'DQ002';
+    END IF;
     PERFORM pg_advisory_xact_lock(hashtextextended(_sender, 0)), delayqueue_require(_format, version) FROM delayqueue_format;
     SELECT * INTO latest FROM delayqueue_receipts WHERE sender = _sender ORDER BY number DESC LIMIT 1;
     IF latest.number > _number THEN
@@ -927,17 +985,10 @@ CREATE FUNCTION shop.delayqueue_write(_format integer, _queue text, _clock bigin
     AS $$
 DECLARE
     due bigint := _time + CASE WHEN _from_now THEN coalesce(_clock, delayqueue_server_time()) ELSE 0 END;
-    result text;
+    result text := delayqueue_make(
+        _queue, _kind, _id, due, _priority, _attempt, _timeout_ns, _topic, _value, _if_absent,
+        _kind = 'schedule' AND _max_pending > 0 AND delayqueue_room(_queue, _max_pending) <= 0, NULL);
 BEGIN
-    CASE _kind
-    WHEN 'schedule' THEN
-        result := delayqueue_schedule(_queue, _id, due, _priority, _attempt, _timeout_ns, _topic, _value,
-                                      _if_absent, _max_pending > 0 AND delayqueue_room(_queue, _max_pending) <= 0);
-    WHEN 'cancel' THEN
-        result := delayqueue_cancel(_queue, _id);
-    WHEN 'reschedule' THEN
-        result := delayqueue_reschedule(_queue, _id, due);
-    END CASE;
     PERFORM delayqueue_require(_format, version), delayqueue_record(_queue, _clock, ARRAY[result], due) FROM delayqueue_format;
     RETURN result;
 END $$;
@@ -1039,4 +1090,3 @@ CREATE INDEX delayqueue_counts_queue ON shop.delayqueue_counts USING btree (queu
 CREATE INDEX delayqueue_items_due ON shop.delayqueue_items USING btree (queue, priority, due_at, seq) WHERE (due_at IS NOT NULL);
 
 CREATE INDEX delayqueue_runs_lease ON shop.delayqueue_runs USING btree (queue, lease_ends_at) WHERE (lease_ends_at > 0);
-

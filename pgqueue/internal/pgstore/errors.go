@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/puddle/v2"
 
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -32,18 +31,28 @@ var (
 	}
 )
 
-// explain wraps an error of any driver, and marks those that waiting may not mend.
-func explain(err error) error {
+// notReadCommitted is raised by delayqueue_take_turn.
+const notReadCommitted = "DQ002"
+
+// sqlState returns the code of the server's error, from any driver, or nothing.
+func sqlState(err error) string {
 	var server interface{ SQLState() string }
+	if errors.As(err, &server) {
+		return server.SQLState()
+	}
+	return ""
+}
+
+// explain wraps an error, and marks those that waiting may not mend.
+func explain(err error) error {
 	switch {
 	case err == nil, errors.As(err, new(store.Failure)):
 		return err
 	case errors.Is(err, puddle.ErrClosedPool):
 		return cause{store.Fatal, "the pool is closed; close it after the queue"}.wrap(err)
-	case errors.As(err, &server):
-		if known, ok := causes[server.SQLState()]; ok {
-			return known.wrap(err)
-		}
+	}
+	if known, ok := causes[sqlState(err)]; ok {
+		return known.wrap(err)
 	}
 	return fmt.Errorf("pgqueue: %w", err)
 }
@@ -52,8 +61,7 @@ func explain(err error) error {
 // fires just as the lock is granted can arrive as a canceled statement.
 func gaveUpWaiting(err error) bool {
 	const lockNotAvailable, queryCanceled = "55P03", "57014"
-	var server *pgconn.PgError
-	return errors.As(err, &server) && (server.Code == lockNotAvailable || server.Code == queryCanceled)
+	return sqlState(err) == lockNotAvailable || sqlState(err) == queryCanceled
 }
 
 func (c cause) wrap(err error) error {

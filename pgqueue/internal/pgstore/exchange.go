@@ -16,20 +16,24 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// Each claim is a row that repeats the rest of the answer. Without claims there
-// is one row, whose token is empty.
-const exchangeSQL = `SELECT coalesce(id, ''), coalesce(due_at, 0), coalesce(priority, 0), coalesce(attempt, 0),
-		coalesce(timeout_ns, 0), topic, value, coalesce(lost_leases, 0), coalesce(seq, 0), coalesce(token, ''),
-		verdicts, taken_back, passed_over, now, next_due, lease_now, next_lapse
-	FROM @exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)
-	LEFT JOIN unnest(claims) ON true`
+const (
+	// Each claim is a row that repeats the rest of the answer. Without claims there
+	// is one row, whose token is empty.
+	exchangeSQL = `SELECT coalesce(id, ''), coalesce(due_at, 0), coalesce(priority, 0), coalesce(attempt, 0),
+			coalesce(timeout_ns, 0), topic, value, coalesce(lost_leases, 0), coalesce(seq, 0), coalesce(token, ''),
+			verdicts, taken_back, passed_over, now, next_due, lease_now, next_lapse, withheld
+		FROM @exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)
+		LEFT JOIN unnest(claims) ON true`
+
+	claimsSQL = `SELECT ` + itemColumns + `, lost_leases, seq, token FROM @claims($1, $2)`
+)
 
 var outcomeKinds = map[store.OutcomeKind]string{
 	store.Succeed: "succeed", store.Retry: "retry", store.Snooze: "snooze",
 	store.Fail: "fail", store.Reject: "reject", store.HandBack: "hand back",
 }
 
-// The verdicts on an outcome, as sql/4_outcomes.sql explains them.
+// The verdicts on an outcome, as sql/5_outcomes.sql explains them.
 const (
 	verdictStored    = 's'
 	verdictCompleted = 'c'
@@ -52,37 +56,26 @@ func (s *Store) NewConsumer(log *slog.Logger) store.Consumer {
 }
 
 func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.Answer, error) {
-	type orderedClaim struct {
-		store.Claim
-		seq int64
-	}
 	var (
 		answer             store.Answer
-		claims             []orderedClaim
+		claims             claimList
 		verdicts           string
+		withheld           *string
 		now, leaseNow      int64
 		nextDue, nextLapse *int64
 		sentAt             = time.Now()
 	)
-	err := query(ctx, c.Pool, c.sql.exchange, c.arguments(request), func(row pgx.Row) (err error) {
-		var claim orderedClaim
-		claim.Item, err = scanItem(row, &claim.seq, &claim.Token,
-			&verdicts, &answer.TakenBack, &answer.PassedOver, &now, &nextDue, &leaseNow, &nextLapse)
-		if claim.Token != "" {
-			claims = append(claims, claim)
-		}
-		return err
+	err := c.takeTurn(ctx, c.sql.exchange, c.arguments(request), func(row pgx.Row) error {
+		return claims.scan(row, &verdicts, &answer.TakenBack, &answer.PassedOver, &now, &nextDue, &leaseNow, &nextLapse, &withheld)
 	})
+	if err == nil && withheld != nil {
+		err = query(ctx, c.Pool, c.sql.claims, []any{c.Queue, *withheld}, func(row pgx.Row) error { return claims.scan(row) })
+	}
 	if err != nil {
 		return store.Answer{}, err
 	}
 
-	slices.SortFunc(claims, func(a, b orderedClaim) int {
-		return cmp.Or(b.Item.Priority-a.Item.Priority, a.Item.DueAt.Compare(b.Item.DueAt), cmp.Compare(a.seq, b.seq))
-	})
-	for _, claim := range claims {
-		answer.Claims = append(answer.Claims, claim.Claim)
-	}
+	answer.Claims = claims.inOrder()
 	answer.Now, answer.NextDue = time.UnixMicro(now), timeOrZero(nextDue)
 	answer.LeaseNow, answer.NextLapse = time.UnixMicro(leaseNow), timeOrZero(nextLapse)
 	readVerdicts(&answer, verdicts, request.Outcomes)
@@ -90,6 +83,33 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	c.serverClock.Store(&clockReading{shown: answer.LeaseNow, notBefore: sentAt})
 	c.addedCounts(countRowsOf(request, answer))
 	return answer, nil
+}
+
+type claimList []numberedClaim
+
+type numberedClaim struct {
+	store.Claim
+	seq int64
+}
+
+// scan adds the row's claim, if it has one, and reads any more columns.
+func (l *claimList) scan(row pgx.Row, more ...any) (err error) {
+	var claim numberedClaim
+	claim.Item, err = scanItem(row, append([]any{&claim.seq, &claim.Token}, more...)...)
+	if claim.Token != "" {
+		*l = append(*l, claim)
+	}
+	return err
+}
+
+func (l claimList) inOrder() (claims []store.Claim) {
+	slices.SortFunc(l, func(a, b numberedClaim) int {
+		return cmp.Or(b.Item.Priority-a.Item.Priority, a.Item.DueAt.Compare(b.Item.DueAt), cmp.Compare(a.seq, b.seq))
+	})
+	for _, claim := range l {
+		claims = append(claims, claim.Claim)
+	}
+	return claims
 }
 
 func (c *consumer) arguments(request store.Request) []any {

@@ -1,8 +1,7 @@
 // Package pgstore keeps a queue in PostgreSQL.
 //
 // The rules are in the functions under sql/. Each call is one round trip that
-// commits by itself, so a process that freezes holds no lock, unless a reply is
-// too large for the socket's buffers.
+// commits by itself, so a process that freezes holds no lock.
 package pgstore
 
 import (
@@ -34,10 +33,11 @@ type Store struct {
 	settings store.Settings
 	sql      statements
 
-	sender   string                 // tells this store's batches from all others
-	answered atomic.Uint64          // the number of the latest batch that is known to have ended
-	blocker  atomic.Pointer[[]byte] // the id that the latest Clear had to wait for
-	folding  atomic.Bool
+	sender    string        // tells this store's batches from all others
+	answered  atomic.Uint64 // the number of the latest batch that is known to have ended
+	clearWait atomic.Pointer[clearWait]
+	folding   atomic.Bool
+	isStrict  atomic.Bool // the pool's default isolation level is above read committed
 }
 
 var _ store.Store = (*Store)(nil)
@@ -45,21 +45,21 @@ var _ store.Store = (*Store)(nil)
 // New returns the store of a queue whose schema [Prepare] has seen to.
 func New(config Config, settings store.Settings) *Store {
 	s := &Store{Config: config, settings: settings, sql: statementsIn(config.Schema), sender: rand.Text()}
-	s.blocker.Store(new([]byte))
+	s.clearWait.Store(new(clearWait))
 	return s
 }
 
 // statements name the schema, since a caller's search path may not.
 type statements struct {
-	write, complete, apply, clear, exchange, extend, listen, fold string
-	get, newest, pending, letters, running, state                 string
+	write, complete, apply, clear, exchange, claims, extend, listen, fold string
+	get, newest, pending, letters, running, state                         string
 }
 
 func statementsIn(schema string) statements {
 	in := strings.NewReplacer("@", pgx.Identifier{schema}.Sanitize()+".delayqueue_").Replace
 	return statements{
 		write: in(writeSQL), complete: in(completeSQL), apply: in(applySQL), clear: in(clearSQL),
-		exchange: in(exchangeSQL), extend: in(extendSQL), listen: in(listenSQL), fold: in(foldSQL),
+		exchange: in(exchangeSQL), claims: in(claimsSQL), extend: in(extendSQL), listen: in(listenSQL), fold: in(foldSQL),
 		get: in(getSQL), newest: in(newestSQL), pending: in(pendingSQL), letters: in(lettersSQL),
 		running: in(runningSQL), state: in(stateSQL),
 	}
@@ -74,6 +74,20 @@ func query(ctx context.Context, pool *pgxpool.Pool, sql string, args []any, scan
 	batch.Queue("SET transaction_isolation = 'read committed'")
 	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error { return scanEach(rows, scan) })
 	return explain(pool.SendBatch(ctx, &batch).Close())
+}
+
+// takeTurn is query for the functions that check the isolation level themselves.
+// On most pools that saves a statement for each call.
+func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) error {
+	if !s.isStrict.Load() {
+		rows, _ := s.Pool.Query(ctx, sql, args...) // rows has the error
+		defer rows.Close()
+		if err := scanEach(rows, scan); sqlState(err) != notReadCommitted {
+			return explain(err)
+		}
+		s.isStrict.Store(true)
+	}
+	return query(ctx, s.Pool, sql, args, scan)
 }
 
 // rows is what those of pgx and of database/sql have in common.

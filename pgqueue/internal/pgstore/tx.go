@@ -3,6 +3,7 @@ package pgstore
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
@@ -22,16 +23,16 @@ var errNoTx = errors.New("pgqueue: the transaction is nil; begin one")
 // tx is the queue inside a caller's transaction.
 type tx struct {
 	store *Store
-	query func(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) error
+	query func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error
 }
 
 // PgxTx returns the queue inside a transaction of pgx.
 func (s *Store) PgxTx(caller pgx.Tx) store.Tx {
-	return tx{s, func(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) error {
+	return tx{s, func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error {
 		if caller == nil {
 			return errNoTx
 		}
-		rows, err := caller.Query(ctx, sql, args...)
+		rows, err := caller.Query(ctx, statement, args...)
 		if err == nil {
 			defer rows.Close()
 			err = scanEach(rows, scan)
@@ -42,12 +43,12 @@ func (s *Store) PgxTx(caller pgx.Tx) store.Tx {
 
 // SQLTx returns the queue inside a transaction of database/sql.
 func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
-	return tx{s, func(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) error {
-		if caller == nil {
+	return tx{s, func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error {
+		if caller == nil || caller == (*sql.Tx)(nil) { // as BeginTx gives beside an error
 			return errNoTx
 		}
 		// On an error, GORM's QueryRowContext can return a row that panics.
-		rows, err := caller.QueryContext(ctx, sql, args...)
+		rows, err := caller.QueryContext(ctx, statement, args...)
 		if err == nil {
 			err = cmp.Or(scanEach(rows, scan), rows.Close())
 		}
@@ -56,13 +57,16 @@ func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
 }
 
 func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
+	if writeKinds[w.Kind] == "" {
+		return unknownKind(w.Kind), nil
+	}
 	s, now, item := t.store, t.store.now(), &w.Item
 	when, fromNow := timeOf(&w, now)
 	var answer string
 	err := t.query(ctx, s.sql.write, []any{
 		format, s.Queue, now.micros, s.settings.MaxPending,
 		writeKinds[w.Kind], []byte(item.ID), when, fromNow, item.Priority, item.Attempt, int64(item.Timeout),
-		[]byte(item.Topic), notNull(item.Value), w.IfAbsent,
+		[]byte(item.Topic), store.NotNull(item.Value), w.IfAbsent,
 	}, into(&answer))
 	s.addedCounts(1)
 	return results[answer], err

@@ -2,18 +2,21 @@ package pgstore
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
 const (
-	applySQL = `SELECT @apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)`
-	clearSQL = `SELECT removed, blocker FROM @clear($1, $2, $3, $4, $5, $6)`
+	applySQL = `SELECT @apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`
+	clearSQL = `SELECT removed, held FROM @clear($1, $2, $3, $4, $5, $6)`
 )
 
+// writeKinds has those that delayqueue_make knows.
 var writeKinds = map[store.WriteKind]string{
 	store.Schedule: "schedule", store.Reschedule: "reschedule", store.Cancel: "cancel",
 	store.Requeue: "requeue", store.DeleteDead: "delete letter", store.Pause: "pause", store.Resume: "resume",
@@ -32,13 +35,15 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 	// A batch that got no answer may still arrive. Fencing costs a row, so only then.
 	fence := s.answered.Load() != batch.Number-1
 
-	switch n := slices.IndexFunc(batch.Writes, func(w store.Write) bool { return w.Kind == store.Clear }); {
-	case n == 0:
-		made, err = s.clear(ctx, batch.Number, fence)
+	switch n := slices.IndexFunc(batch.Writes, func(w store.Write) bool { return writeKinds[w.Kind] == "" }); {
+	case n < 0:
+		made, err = s.apply(ctx, batch.Number, fence, batch.Writes)
 	case n > 0:
 		made, err = s.apply(ctx, batch.Number, fence, batch.Writes[:n])
+	case batch.Writes[0].Kind == store.Clear:
+		made, err = s.clear(ctx, batch.Number, fence)
 	default:
-		made, err = s.apply(ctx, batch.Number, fence, batch.Writes)
+		return []store.Result{unknownKind(batch.Writes[0].Kind)}, nil
 	}
 	if err != nil {
 		if batch.Writes[0].Kind != store.Clear && ctx.Err() == nil && gaveUpWaiting(err) {
@@ -51,27 +56,37 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 	return made, nil
 }
 
+// unknownKind refuses a write that only a newer root module has.
+func unknownKind(kind store.WriteKind) store.Result {
+	return store.Result{Refusal: fmt.Errorf("pgqueue: this version has no write of kind %d; upgrade it", kind)}
+}
+
 func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []store.Write) ([]store.Result, error) {
 	now, n := s.now(), len(writes)
 	var (
-		kinds                        = make([]string, n)
-		ids, topics, values          = make([][]byte, n), make([][]byte, n), make([][]byte, n)
-		times, attempts, timeouts    = make([]int64, n), make([]int64, n), make([]int64, n)
-		priorities                   = make([]int16, n)
-		fromNow, ifAbsent, unlimited = make([]bool, n), make([]bool, n), make([]bool, n)
+		kinds                                 = make([]string, n)
+		ids, topics, values                   = make([][]byte, n), make([][]byte, n), make([][]byte, n)
+		times, attempts, timeouts, letters    = make([]int64, n), make([]int64, n), make([]int64, n), make([]int64, n)
+		priorities                            = make([]int16, n)
+		fromNow, ifAbsent, unlimited, follows = make([]bool, n), make([]bool, n), make([]bool, n), make([]bool, n)
 	)
 	for i := range writes {
 		w := &writes[i]
-		kinds[i], ids[i], topics[i], values[i] = writeKinds[w.Kind], []byte(w.Item.ID), []byte(w.Item.Topic), notNull(w.Item.Value)
+		kinds[i], topics[i], values[i] = writeKinds[w.Kind], []byte(w.Item.Topic), store.NotNull(w.Item.Value)
+		if w.Kind == store.Requeue || w.Kind == store.DeleteDead {
+			letters[i] = letterSeq(w.Item.ID)
+		} else {
+			ids[i] = []byte(w.Item.ID)
+		}
 		times[i], fromNow[i] = timeOf(w, now)
 		priorities[i], attempts[i], timeouts[i] = int16(w.Item.Priority), int64(w.Item.Attempt), int64(w.Item.Timeout)
-		ifAbsent[i], unlimited[i] = w.IfAbsent, w.IgnoreMaxPending
+		ifAbsent[i], unlimited[i], follows[i] = w.IfAbsent, w.IgnoreMaxPending, w.Follows
 	}
 
 	var answers []string
-	err := query(ctx, s.Pool, s.sql.apply, []any{
+	err := s.takeTurn(ctx, s.sql.apply, []any{
 		format, s.Queue, now.micros, s.settings.MaxPending, s.sender, number, fence,
-		kinds, ids, times, fromNow, priorities, attempts, timeouts, topics, values, ifAbsent, unlimited,
+		kinds, ids, times, fromNow, priorities, attempts, timeouts, topics, values, ifAbsent, unlimited, letters, follows,
 	}, into(&answers))
 	made := make([]store.Result, len(answers))
 	for i, answer := range answers {
@@ -80,25 +95,39 @@ func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []s
 	return made, err
 }
 
-func (s *Store) clear(ctx context.Context, number uint64, fence bool) ([]store.Result, error) {
-	var removed *int
-	var blocker []byte
-	err := query(ctx, s.Pool, s.sql.clear, []any{format, s.Queue, s.sender, number, fence, *s.blocker.Load()}, into(&removed, &blocker))
-	s.blocker.Store(&blocker)
-	if removed == nil {
-		return []store.Result{{Blocked: true}}, err
-	}
-	return []store.Result{{Cleared: *removed}}, err
+// clearWait is what the latest Clear left for its next try.
+type clearWait struct {
+	held      [][]byte // see delayqueue_clear
+	notBefore time.Time
 }
 
-// timeOf returns a write's due time, its wait, or the key of its dead letter.
-func timeOf(w *store.Write, now instant) (number int64, fromNow bool) {
+// restPerClearTime keeps a Clear that has to start over from taking most of the queue's time.
+const restPerClearTime = 4
+
+func (s *Store) clear(ctx context.Context, number uint64, fence bool) ([]store.Result, error) {
+	wait, began := *s.clearWait.Load(), time.Now()
+	if began.Before(wait.notBefore) && !fence {
+		return []store.Result{{Blocked: true}}, nil
+	}
+	var removed *int
+	err := s.takeTurn(ctx, s.sql.clear, []any{format, s.Queue, s.sender, number, fence, wait.held}, into(&removed, &wait.held))
 	switch {
-	case w.Kind == store.Requeue, w.Kind == store.DeleteDead:
-		if key, _ := strconv.ParseInt(w.Item.ID, 10, 64); letterKey(key) == w.Item.ID {
-			return key, false
-		}
-		return 0, false // which no letter has
+	case err != nil:
+		return nil, err
+	case removed != nil:
+		s.clearWait.Store(new(clearWait))
+		return []store.Result{{Cleared: *removed}}, nil
+	}
+	wait.notBefore = time.Now().Add(restPerClearTime * time.Since(began))
+	s.clearWait.Store(&wait)
+	return []store.Result{{Blocked: true}}, nil
+}
+
+// timeOf returns a write's due time, or its wait.
+func timeOf(w *store.Write, now instant) (micros int64, fromNow bool) {
+	switch {
+	case w.Kind == store.Requeue:
+		return 0, true
 	case w.Item.DueAt.IsZero():
 		return now.wait(w.Delay), true
 	}
@@ -107,10 +136,10 @@ func timeOf(w *store.Write, now instant) (number int64, fromNow bool) {
 
 func letterKey(seq int64) string { return strconv.FormatInt(seq, 10) }
 
-// notNull keeps drivers from sending an empty value as null.
-func notNull(value []byte) []byte {
-	if value == nil {
-		return []byte{}
+// letterSeq returns 0, which no letter has, for anything that letterKey did not make.
+func letterSeq(key string) int64 {
+	if seq, _ := strconv.ParseInt(key, 10, 64); letterKey(seq) == key {
+		return seq
 	}
-	return value
+	return 0
 }

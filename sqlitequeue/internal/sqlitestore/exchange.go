@@ -185,7 +185,7 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 			}
 			suspectsWanted--
 		}
-		chosen, bytes = append(chosen, it), bytes+sizeOf(&it.Item)
+		chosen, bytes = append(chosen, it), bytes+it.Item.Size()
 		return wantsMore(), err
 	}, selectDue, c.queue, a.Now.UnixMicro())
 
@@ -196,7 +196,7 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 		// Deleting first lets the claim have the pages of a large value.
 		c.counts.pending -= c.exec(deleteRow, it.rowID)
 		c.exec(insertClaim, c.queue, token, leaseEnds, a.Now.UnixMicro(), overrunAt, it.sequence,
-			[]byte(it.ID), it.DueAt.UnixMicro(), it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), blob(it.Value))
+			[]byte(it.ID), it.DueAt.UnixMicro(), it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value))
 		a.Claims = append(a.Claims, store.Claim{Token: token, Item: it.Item})
 	}
 	return wantsMore() // so the rows ran out

@@ -88,7 +88,7 @@ func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Ite
 			var it store.Item
 			err := scanItem(row, &it, &at.sequence)
 			items, at.due = append(items, it), it.DueAt.UnixMicro()
-			return sizeOf(&it), err
+			return it.Size(), err
 		})
 	return items, next, err
 }
@@ -113,7 +113,7 @@ func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Lett
 		err := scanItem(row, &l.Item, &l.Key, &l.Reason, &diedAt, &at.sequence)
 		l.At = time.UnixMicro(diedAt)
 		letters = append(letters, l)
-		return sizeOf(&l.Item) + len(l.Reason), err
+		return l.Item.Size() + len(l.Reason), err
 	})
 	return letters, next, err
 }

@@ -92,13 +92,3 @@ func scanItem(row *sql.Rows, it *store.Item, further ...any) error {
 func intoItem(it *store.Item) rowFunc {
 	return func(row *sql.Rows) (bool, error) { return false, scanItem(row, it) }
 }
-
-func sizeOf(it *store.Item) int { return len(it.ID) + len(it.Topic) + len(it.Value) }
-
-// blob keeps an empty value from becoming NULL.
-func blob(value []byte) []byte {
-	if value == nil {
-		return []byte{}
-	}
-	return value
-}

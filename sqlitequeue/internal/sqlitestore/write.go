@@ -109,7 +109,7 @@ const lookUpID = `SELECT
 
 func (c *change) schedule(w *store.Write) (refusal error) {
 	it, id, due := &w.Item, []byte(w.Item.ID), c.dueOf(w)
-	row := []any{c.queue, id, c.nextSequence(), due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), blob(it.Value)}
+	row := []any{c.queue, id, c.nextSequence(), due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value)}
 	limit := c.settings.MaxPending
 	full := limit > 0 && c.pending+c.counts.pending >= limit && !w.IgnoreMaxPending
 

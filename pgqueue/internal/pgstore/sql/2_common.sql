@@ -43,12 +43,16 @@ BEGIN
 END $$;
 
 -- Waits for any other call of the sender, and returns its receipt, if it has one.
--- It refuses a call that a later one has overtaken.
+-- It refuses a call that a later one has overtaken, and one whose snapshot would
+-- be older than its locks.
 CREATE FUNCTION delayqueue_take_turn(_format integer, _sender text, _number bigint) RETURNS delayqueue_receipts
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
     latest delayqueue_receipts;
 BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'this call needs read committed, which pgqueue will ask for from now on' USING ERRCODE = 'DQ002';
+    END IF;
     PERFORM pg_advisory_xact_lock(hashtextextended(_sender, 0)), delayqueue_require(_format, version) FROM delayqueue_format;
     SELECT * INTO latest FROM delayqueue_receipts WHERE sender = _sender ORDER BY number DESC LIMIT 1;
     IF latest.number > _number THEN

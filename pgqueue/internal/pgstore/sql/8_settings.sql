@@ -6,7 +6,7 @@ DECLARE
     entry text;
 BEGIN
     FOREACH entry IN ARRAY
-        '{write,complete,apply,clear,exchange,extend,listen,fold,get,pending,letters,running,state}'::text[]
+        '{write,complete,apply,clear,exchange,claims,extend,listen,fold,get,pending,letters,running,state}'::text[]
     LOOP
         EXECUTE format(
             'ALTER FUNCTION %1$I.%2$I SET search_path = %1$I, pg_temp SET plan_cache_mode = force_generic_plan '

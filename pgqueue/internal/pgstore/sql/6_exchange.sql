@@ -1,20 +1,22 @@
 -- A consumer's calls. An exchange waits for no id: it passes over what is locked.
 
--- Locks the due items that are next, and returns their rows. saw_all says
--- that it has left none behind for lack of room.
+-- Locks the due items that are next, and returns their rows and their size. saw_all
+-- says that it has left none behind for lack of room.
 CREATE FUNCTION delayqueue_pick(
     _queue text, _now bigint, _wanted integer, _max_bytes integer, _suspect_at bigint, _suspects_wanted integer,
-    OUT tids tid[], OUT passed_over boolean, OUT saw_all boolean
+    OUT tids tid[], OUT size bigint, OUT passed_over boolean, OUT saw_all boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     -- A cursor reads, and so locks, only as far as it is asked to.
     due_items CURSOR FOR
         SELECT due.* FROM generate_series(1, -1, -1) lane, LATERAL (
-            SELECT ctid, lost_leases, octet_length(topic) + octet_length(value) AS bytes FROM delayqueue_items
+            SELECT ctid, lost_leases, octet_length(id) + octet_length(topic) + octet_length(value) AS bytes
+            FROM delayqueue_items
             WHERE queue = _queue AND priority = lane AND due_at <= _now AND token IS NULL
             ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
         ) due;
 BEGIN
+    size := 0;
     passed_over := false;
     saw_all := true;
     FOR item IN due_items LOOP
@@ -24,8 +26,8 @@ BEGIN
             CONTINUE WHEN passed_over;
         END IF;
         tids := tids || item.ctid;
-        _max_bytes := _max_bytes - item.bytes;
-        saw_all := cardinality(tids) < _wanted AND _max_bytes > 0;
+        size := size + item.bytes;
+        saw_all := cardinality(tids) < _wanted AND size < _max_bytes;
         EXIT WHEN NOT saw_all;
     END LOOP;
 END $$;
@@ -65,16 +67,22 @@ BEGIN
 END $$;
 
 -- Stores outcomes, takes back leases that ended by _take_back_up_to, and claims due
--- items. A repeat finds its receipt, and returns the claims that still stand.
+-- items. A repeat finds its receipt, and changes nothing.
+--
+-- The server sends the reply before it commits. One that outgrew the socket's buffers
+-- would let a frozen client keep its locks. So large claims, and those of a repeat,
+-- are withheld: the client reads them with delayqueue_claims and the token given.
 CREATE FUNCTION delayqueue_exchange(
     _format integer, _queue text, _clock bigint, _sender text, _number bigint, _is_repeat boolean,
     _lease bigint, _default_timeout bigint, _poll bigint, _max_dead bigint, _max_items integer, _max_bytes integer,
     _take_back_up_to bigint, _wanted integer, _suspect_at bigint, _suspects_wanted integer,
     _ids bytea[], _tokens text[], _kinds text[], _keep_leases boolean[], _waits bigint[], _attempts bigint[], _reasons bytea[],
     OUT verdicts text, OUT taken_back integer, OUT passed_over boolean,
-    OUT now bigint, OUT next_due bigint, OUT lease_now bigint, OUT next_lapse bigint, OUT claims delayqueue_runs[]
+    OUT now bigint, OUT next_due bigint, OUT lease_now bigint, OUT next_lapse bigint,
+    OUT claims delayqueue_runs[], OUT withheld text
 ) LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
+    largest_reply CONSTANT integer := 16384;
     new_token text := _sender || '.' || _number;
     receipt delayqueue_receipts;
     successes integer[] := '{}';
@@ -101,7 +109,7 @@ BEGIN
 
     IF receipt.number = _number THEN
         verdicts := receipt.verdicts;
-        claims := ARRAY(SELECT run FROM delayqueue_runs run WHERE queue = _queue AND lease_ends_at > 0 AND token = new_token);
+        withheld := new_token;
     ELSE
         IF 'succeed' = ANY (_kinds) THEN
             successes := delayqueue_settle_successes(_queue, _ids, _tokens, _kinds, _keep_leases);
@@ -154,6 +162,7 @@ BEGIN
             passed_over := passed_over OR picked.passed_over;
             IF picked.tids IS NOT NULL THEN
                 claims := delayqueue_start(picked.tids, now, new_token, lease_now + _lease, _default_timeout);
+                withheld := CASE WHEN picked.size > largest_reply THEN new_token END;
             END IF;
             IF picked.saw_all THEN
                 next_due := delayqueue_next_due(_queue, -9223372036854775807);
@@ -174,8 +183,17 @@ BEGIN
     IF verdicts <> '' OR claims IS NOT NULL OR _is_repeat THEN
         receipt := delayqueue_sign(receipt, _sender, _number, verdicts);
     END IF;
+    IF withheld IS NOT NULL THEN
+        claims := NULL;
+    END IF;
     SELECT lease_ends_at INTO next_lapse FROM delayqueue_runs
     WHERE queue = _queue AND lease_ends_at > 0 AND lease_ends_at > lapses_after ORDER BY lease_ends_at LIMIT 1;
+END $$;
+
+-- Returns those claims of one exchange that still stand.
+CREATE FUNCTION delayqueue_claims(_queue text, _token text) RETURNS SETOF delayqueue_runs LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM delayqueue_runs WHERE queue = _queue AND lease_ends_at > 0 AND token = _token;
 END $$;
 
 -- Renews the leases that still stand, in an order that keeps two calls from a deadlock.
