@@ -62,37 +62,44 @@ func unknownKind(kind store.WriteKind) store.Result {
 }
 
 func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []store.Write) ([]store.Result, error) {
-	now, n := s.now(), len(writes)
-	var (
-		kinds                                 = make([]string, n)
-		ids, topics, values                   = make([][]byte, n), make([][]byte, n), make([][]byte, n)
-		times, attempts, timeouts, letters    = make([]int64, n), make([]int64, n), make([]int64, n), make([]int64, n)
-		priorities                            = make([]int16, n)
-		fromNow, ifAbsent, unlimited, follows = make([]bool, n), make([]bool, n), make([]bool, n), make([]bool, n)
-	)
-	for i := range writes {
-		w := &writes[i]
-		kinds[i], topics[i], values[i] = writeKinds[w.Kind], []byte(w.Item.Topic), store.NotNull(w.Item.Value)
-		if w.Kind == store.Requeue || w.Kind == store.DeleteDead {
-			letters[i] = letterSeq(w.Item.ID)
-		} else {
-			ids[i] = []byte(w.Item.ID)
-		}
-		times[i], fromNow[i] = timeOf(w, now)
-		priorities[i], attempts[i], timeouts[i] = int16(w.Item.Priority), int64(w.Item.Attempt), int64(w.Item.Timeout)
-		ifAbsent[i], unlimited[i], follows[i] = w.IfAbsent, w.IgnoreMaxPending, w.Follows
-	}
-
+	now := s.now()
+	arguments := append([]any{format, s.Queue, now.micros, s.settings.MaxPending, s.sender, number, fence}, columnsOf(writes, now)...)
 	var answers []string
-	err := s.takeTurn(ctx, s.sql.apply, []any{
-		format, s.Queue, now.micros, s.settings.MaxPending, s.sender, number, fence,
-		kinds, ids, times, fromNow, priorities, attempts, timeouts, topics, values, ifAbsent, unlimited, letters, follows,
-	}, into(&answers))
+	err := s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
 	made := make([]store.Result, len(answers))
 	for i, answer := range answers {
 		made[i] = results[answer]
 	}
 	return made, err
+}
+
+// columnsOf returns the arrays that delayqueue_apply takes.
+func columnsOf(writes []store.Write, now instant) []any {
+	var (
+		kinds                                 []string
+		ids, topics, values                   [][]byte
+		times, attempts, timeouts, letters    []int64
+		priorities                            []int16
+		fromNow, ifAbsent, unlimited, follows []bool
+	)
+	onlyCancels := !slices.ContainsFunc(writes, func(w store.Write) bool { return w.Kind != store.Cancel })
+	for i := range writes {
+		w, item := &writes[i], &writes[i].Item
+		id, letter := []byte(item.ID), int64(0)
+		if w.Kind == store.Requeue || w.Kind == store.DeleteDead {
+			id, letter = nil, letterSeq(item.ID)
+		}
+		kinds, ids, follows = append(kinds, writeKinds[w.Kind]), append(ids, id), append(follows, w.Follows)
+		if onlyCancels {
+			continue // they read no other array, and sending those takes a tenth of their time
+		}
+		micros, isWait := timeOf(w, now)
+		times, fromNow, letters = append(times, micros), append(fromNow, isWait), append(letters, letter)
+		topics, values = append(topics, []byte(item.Topic)), append(values, store.NotNull(item.Value))
+		priorities, attempts = append(priorities, int16(item.Priority)), append(attempts, int64(item.Attempt))
+		timeouts, ifAbsent, unlimited = append(timeouts, int64(item.Timeout)), append(ifAbsent, w.IfAbsent), append(unlimited, w.IgnoreMaxPending)
+	}
+	return []any{kinds, ids, times, fromNow, priorities, attempts, timeouts, topics, values, ifAbsent, unlimited, letters, follows}
 }
 
 // clearWait is what the latest Clear left for its next try.
