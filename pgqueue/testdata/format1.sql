@@ -41,7 +41,7 @@ DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
     now bigint := coalesce(_clock, delayqueue_server_time());
     size integer := cardinality(_kinds);
-    one_by_one boolean := false;
+    one_by_one boolean := _kinds && '{pause,resume}'; -- or those would wait twice
     room bigint;
     due bigint;
     earliest bigint;
@@ -174,7 +174,7 @@ BEGIN
     RETURN QUERY SELECT * FROM delayqueue_runs WHERE queue = _queue AND lease_ends_at > 0 AND token = _token;
 END $$;
 
-CREATE FUNCTION shop.delayqueue_clear(_format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT held bytea[]) RETURNS record
+CREATE FUNCTION shop.delayqueue_clear(_format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT held bytea[], INOUT holders text[]) RETURNS record
     LANGUAGE plpgsql
     SET lock_timeout TO '100ms'
     SET search_path TO 'shop', 'pg_temp'
@@ -187,22 +187,22 @@ CREATE FUNCTION shop.delayqueue_clear(_format integer, _queue text, _sender text
 DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
     has_waited boolean := held IS NOT NULL;
+    ids bytea[] := coalesce(held, delayqueue_last_touched(_queue));
 BEGIN
     IF _fence THEN
         receipt := delayqueue_sign(receipt, _sender, _number, '');
     END IF;
-    IF has_waited THEN
-        held := delayqueue_held(_queue, held);
-    ELSE
-        held := delayqueue_held(_queue, delayqueue_last_touched(_queue));
-    END IF;
+    SELECT array_agg(id), array_agg(xmax::text) INTO held, holders FROM delayqueue_items i
+    WHERE id = ANY (ids) AND queue = _queue AND seq IS NOT NULL AND (NOT has_waited OR xmax::text = ANY (holders))
+      AND NOT EXISTS (SELECT FROM delayqueue_items WHERE id = i.id AND queue = _queue FOR UPDATE SKIP LOCKED);
     IF held IS NOT NULL THEN
         RETURN;
     END IF;
 
     BEGIN
         IF has_waited THEN -- to fail here saves undoing a large delete
-            PERFORM FROM delayqueue_items WHERE id = ANY (delayqueue_last_touched(_queue)) AND queue = _queue FOR UPDATE;
+            ids := delayqueue_last_touched(_queue); -- inside the query it would run again for each row that changes
+            PERFORM FROM delayqueue_items WHERE id = ANY (ids) AND queue = _queue FOR UPDATE;
         END IF;
         PERFORM pg_advisory_xact_lock(delayqueue_gate(_queue));
 
@@ -454,15 +454,6 @@ CREATE FUNCTION shop.delayqueue_get(_queue text, _id bytea) RETURNS SETOF shop.d
 BEGIN
     -- An old snapshot can show a row that has gone, beside the transaction's own.
     RETURN QUERY SELECT * FROM delayqueue_items WHERE id = _id AND queue = _queue AND seq IS NOT NULL ORDER BY seq DESC LIMIT 1;
-END $$;
-
-CREATE FUNCTION shop.delayqueue_held(_queue text, _ids bytea[]) RETURNS bytea[]
-    LANGUAGE plpgsql
-    AS $$
-BEGIN
-    RETURN (
-        SELECT array_agg(id) FROM delayqueue_items i WHERE id = ANY (_ids) AND queue = _queue
-           AND NOT EXISTS (SELECT FROM delayqueue_items WHERE id = i.id AND queue = _queue FOR UPDATE SKIP LOCKED));
 END $$;
 
 CREATE FUNCTION shop.delayqueue_is_near(_queue text, _clock bigint, _due_at bigint) RETURNS boolean

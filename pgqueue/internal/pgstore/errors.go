@@ -58,10 +58,11 @@ func explain(err error) error {
 }
 
 // gaveUpWaiting reports a lock timeout that the functions could not catch. One that
-// fires just as the lock is granted can arrive as a canceled statement.
-func gaveUpWaiting(err error) bool {
+// fires just as the lock is granted can arrive as a canceled statement. For a Clear,
+// that more likely means the statement_timeout, which another try would meet again.
+func gaveUpWaiting(err error, kind store.WriteKind) bool {
 	const lockNotAvailable, queryCanceled = "55P03", "57014"
-	return sqlState(err) == lockNotAvailable || sqlState(err) == queryCanceled
+	return sqlState(err) == lockNotAvailable || sqlState(err) == queryCanceled && kind != store.Clear
 }
 
 func (c cause) wrap(err error) error {

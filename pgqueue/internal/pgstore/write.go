@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-const (
-	applySQL = `SELECT @apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`
-	clearSQL = `SELECT removed, held FROM @clear($1, $2, $3, $4, $5, $6)`
-)
+const applySQL = `SELECT @apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`
 
 // writeKinds has those that delayqueue_make knows.
 var writeKinds = map[store.WriteKind]string{
@@ -46,7 +42,7 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 		return []store.Result{unknownKind(batch.Writes[0].Kind)}, nil
 	}
 	if err != nil {
-		if batch.Writes[0].Kind != store.Clear && ctx.Err() == nil && gaveUpWaiting(err) {
+		if ctx.Err() == nil && gaveUpWaiting(err, batch.Writes[0].Kind) {
 			return []store.Result{{Blocked: true}}, nil // all is undone, also any fence
 		}
 		return nil, err
@@ -100,34 +96,6 @@ func columnsOf(writes []store.Write, now instant) []any {
 		timeouts, ifAbsent, unlimited = append(timeouts, int64(item.Timeout)), append(ifAbsent, w.IfAbsent), append(unlimited, w.IgnoreMaxPending)
 	}
 	return []any{kinds, ids, times, fromNow, priorities, attempts, timeouts, topics, values, ifAbsent, unlimited, letters, follows}
-}
-
-// clearWait is what the latest Clear left for its next try.
-type clearWait struct {
-	held      [][]byte // see delayqueue_clear
-	notBefore time.Time
-}
-
-// restPerClearTime keeps a Clear that has to start over from taking most of the queue's time.
-const restPerClearTime = 4
-
-func (s *Store) clear(ctx context.Context, number uint64, fence bool) ([]store.Result, error) {
-	wait, began := *s.clearWait.Load(), time.Now()
-	if began.Before(wait.notBefore) && !fence {
-		return []store.Result{{Blocked: true}}, nil
-	}
-	var removed *int
-	err := s.takeTurn(ctx, s.sql.clear, []any{format, s.Queue, s.sender, number, fence, wait.held}, into(&removed, &wait.held))
-	switch {
-	case err != nil:
-		return nil, err
-	case removed != nil:
-		s.clearWait.Store(new(clearWait))
-		return []store.Result{{Cleared: *removed}}, nil
-	}
-	wait.notBefore = time.Now().Add(restPerClearTime * time.Since(began))
-	s.clearWait.Store(&wait)
-	return []store.Result{{Blocked: true}}, nil
 }
 
 // timeOf returns a write's due time, or its wait.

@@ -46,7 +46,7 @@ DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
     now bigint := coalesce(_clock, delayqueue_server_time());
     size integer := cardinality(_kinds);
-    one_by_one boolean := false;
+    one_by_one boolean := _kinds && '{pause,resume}'; -- or those would wait twice
     room bigint;
     due bigint;
     earliest bigint;
@@ -113,42 +113,36 @@ BEGIN
         SELECT DISTINCT ON (xmax::text) id FROM delayqueue_items WHERE queue = _queue AND due_at IS NOT NULL AND xmax <> 0);
 END $$;
 
--- Returns those of the ids that another transaction holds, or null. It locks the rest.
-CREATE FUNCTION delayqueue_held(_queue text, _ids bytea[]) RETURNS bytea[] LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (
-        SELECT array_agg(id) FROM delayqueue_items i WHERE id = ANY (_ids) AND queue = _queue
-           AND NOT EXISTS (SELECT FROM delayqueue_items WHERE id = i.id AND queue = _queue FOR UPDATE SKIP LOCKED));
-END $$;
-
 -- Cancels all items in one step, and returns how many were pending. If it cannot, it
 -- changes nothing and returns null.
 --
--- The first call names one held id of each open transaction. The client passes those
--- back until none is left, which takes no wait and no other id. Only the transactions
--- that came since are waited for, briefly, or a busy queue would never be free.
+-- The first call names the open transactions, as holders, and one id that each has
+-- held. The client passes those back until none is left, which takes no wait and no
+-- other id. Only the transactions that came since are waited for, briefly, or a busy
+-- queue would never be free.
 CREATE FUNCTION delayqueue_clear(
-    _format integer, _queue text, _sender text, _number bigint, _fence boolean, OUT removed bigint, INOUT held bytea[]
+    _format integer, _queue text, _sender text, _number bigint, _fence boolean,
+    OUT removed bigint, INOUT held bytea[], INOUT holders text[]
 ) LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
 DECLARE
     receipt delayqueue_receipts := delayqueue_take_turn(_format, _sender, _number);
     has_waited boolean := held IS NOT NULL;
+    ids bytea[] := coalesce(held, delayqueue_last_touched(_queue));
 BEGIN
     IF _fence THEN
         receipt := delayqueue_sign(receipt, _sender, _number, '');
     END IF;
-    IF has_waited THEN
-        held := delayqueue_held(_queue, held);
-    ELSE
-        held := delayqueue_held(_queue, delayqueue_last_touched(_queue));
-    END IF;
+    SELECT array_agg(id), array_agg(xmax::text) INTO held, holders FROM delayqueue_items i
+    WHERE id = ANY (ids) AND queue = _queue AND seq IS NOT NULL AND (NOT has_waited OR xmax::text = ANY (holders))
+      AND NOT EXISTS (SELECT FROM delayqueue_items WHERE id = i.id AND queue = _queue FOR UPDATE SKIP LOCKED);
     IF held IS NOT NULL THEN
         RETURN;
     END IF;
 
     BEGIN
         IF has_waited THEN -- to fail here saves undoing a large delete
-            PERFORM FROM delayqueue_items WHERE id = ANY (delayqueue_last_touched(_queue)) AND queue = _queue FOR UPDATE;
+            ids := delayqueue_last_touched(_queue); -- inside the query it would run again for each row that changes
+            PERFORM FROM delayqueue_items WHERE id = ANY (ids) AND queue = _queue FOR UPDATE;
         END IF;
         PERFORM pg_advisory_xact_lock(delayqueue_gate(_queue));
 
