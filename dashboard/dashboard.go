@@ -31,6 +31,9 @@ const (
 	maxNameLen  = 256
 	maxFormSize = 64 << 10
 
+	// maxSoughtLen is above the length of any id, so what is cut finds nothing.
+	maxSoughtLen = 1100
+
 	// assetPath can be no queue's, since a name has no slash.
 	assetPath = "-/"
 
@@ -49,8 +52,9 @@ type Options struct {
 	AllowChanges bool
 
 	// ShowValues shows items' values as JSON, cut at 500 bytes. An in-process
-	// queue shares its values with the page, so leave this off if they hold maps
-	// or pointers that your code changes while they are in the queue.
+	// queue shares its values with the page. Leave this off if a handler, or any
+	// other code, writes to a map or through a pointer in an item's value: that is
+	// a data race, and on a map it ends the process.
 	ShowValues bool
 }
 
@@ -130,7 +134,7 @@ func (s *site) serveList(w http.ResponseWriter, r *http.Request) {
 		asking.Go(func() {
 			ctx, cancel := withStoreTimeout(r)
 			defer cancel()
-			list.Queues[i] = q.summarize(ctx)
+			list.Queues[i] = q.source.summarize(ctx, q.name)
 		})
 	}
 	asking.Wait()
@@ -140,9 +144,9 @@ func (s *site) serveList(w http.ResponseWriter, r *http.Request) {
 func (s *site) serveQueue(w http.ResponseWriter, r *http.Request, q Watched, changed result) {
 	ctx, cancel := withStoreTimeout(r)
 	defer cancel()
-	view := queueView{summary: q.summarize(ctx), Result: changed.text, Failed: changed.status != http.StatusOK, AllowChanges: s.opts.AllowChanges}
+	view := queueView{summary: q.source.summarize(ctx, q.name), Result: changed.text, Failed: changed.status != http.StatusOK, AllowChanges: s.opts.AllowChanges}
 	if id := r.URL.Query().Get("id"); id != "" {
-		view.Lookup = &lookup{ID: showID(parseID(id))}
+		view.Lookup = &lookup{ID: showID(prefix(parseID(id), maxSoughtLen))}
 	}
 	if view.Health != down {
 		q.source.fillLists(ctx, &view, s.opts.ShowValues)

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -180,6 +181,40 @@ func TestEachChangeSaysWhatHappened(t *testing.T) {
 
 	require.NoError(t, s.queue.Close())
 	s.assertChange("run", "b", http.StatusConflict, "the queue is closed")
+}
+
+func TestRunNowKeepsThePlaceOfAnItemThatIsDue(t *testing.T) {
+	s := idleSite(t, everything)
+	s.queue.Pause()
+	require.NoError(t, s.queue.Restore(queuetest.Numbered(3, queuetest.Past)))
+	before := s.queue.Pending()
+	s.assertChange("run", before[0].ID, http.StatusOK, "is due already")
+	assert.Equal(t, before, s.queue.Pending())
+}
+
+func TestRunNowWorksOnAMockClock(t *testing.T) {
+	s := newSite(t, newQueue(t, queuetest.Succeed, delayqueue.Options[string]{Clock: clock.NewMock()}), everything)
+	require.NoError(t, s.queue.Schedule("a", "", time.Hour))
+	s.assertChange("run", "a", http.StatusOK, "a is due now")
+	require.NoError(t, s.queue.WaitIdle(t.Context()))
+	assert.EqualValues(t, 1, s.queue.Stats().Succeeded)
+}
+
+// cannotListRunning is a queue whose store fails in the middle of a request.
+type cannotListRunning struct{ dashboard.Queue[string] }
+
+func (cannotListRunning) Running(context.Context) ([]delayqueue.RunningItem[string], error) {
+	return nil, queuetest.ErrFailed
+}
+
+func TestALookUpDeniesNothingThatItCouldNotSee(t *testing.T) {
+	s := idleSite(t, nil)
+	s.page = queuetest.Must(dashboard.New(nil, dashboard.Watch("orders", cannotListRunning{s.queue.Client()})))(t)
+	assert.NotContains(t, get(s.page, "/orders?id=a").Body.String(), "neither pending nor running")
+}
+
+func TestAnIDThatIsTooLongIsNotEchoedWhole(t *testing.T) {
+	assert.Less(t, len(idleSite(t, nil).lookUp(strings.Repeat("x", 1<<20)).Lookup.ID), 2000)
 }
 
 func TestOnlyAPostFromThePageChangesAnything(t *testing.T) {

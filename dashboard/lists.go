@@ -1,46 +1,45 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// lists reads the items of one queue into views, which no longer have its value type.
-type lists[T any] struct {
-	queue      Queue[T]
-	stored     durableQueue[T] // nil for a queue in the process
-	showValues bool
-}
+// This file reads the items of one queue into views.
 
-func (l lists[T]) fillLists(ctx context.Context, view *queueView, showValues bool) {
-	l.showValues = showValues
+func (q typed[T]) fillLists(ctx context.Context, view *queueView, showValues bool) {
+	q.showValues = showValues
 	if view.Lookup != nil {
-		l.lookUp(ctx, view.Lookup)
+		q.lookUp(ctx, view.Lookup)
 	}
-	view.Running, view.Upcoming = l.running(ctx, view.Lookup), l.upcoming(ctx)
-	if l.stored != nil {
-		view.Dead = l.dead(ctx)
+	view.Running, view.Upcoming = q.running(ctx, view.Lookup), q.upcoming(ctx)
+	if q.stored != nil {
+		view.Dead = q.dead(ctx)
 	}
 }
 
-func (l lists[T]) row(it delayqueue.Item[T], decoded bool) row {
+func (q typed[T]) row(it delayqueue.Item[T], decoded bool) row {
 	r := row{
 		ID: showID(it.ID), Topic: showTopic(it.Topic), Priority: int(it.Priority), Attempt: it.Attempt,
 		Due: momentOf(it.DueAt), Undecodable: !decoded,
 	}
-	if decoded && l.showValues {
+	if decoded && q.showValues {
 		r.Value = showValue(&it.Value)
 	}
 	return r
 }
 
-func (l lists[T]) lookUp(ctx context.Context, into *lookup) {
-	it, found, err := l.queue.Get(ctx, parseID(into.ID))
+func (q typed[T]) lookUp(ctx context.Context, into *lookup) {
+	it, found, err := q.queue.Get(ctx, parseID(into.ID))
 	if found {
-		r := l.row(it, err == nil)
+		r := q.row(it, err == nil)
 		into.Pending = &r
 	} else {
 		into.Problem = showError(err)
@@ -48,23 +47,23 @@ func (l lists[T]) lookUp(ctx context.Context, into *lookup) {
 }
 
 // running also tells sought, unless that is nil, whether its id is running.
-func (l lists[T]) running(ctx context.Context, sought *lookup) *list {
-	attempts, err := l.queue.Running(ctx)
+func (q typed[T]) running(ctx context.Context, sought *lookup) *list {
+	attempts, err := q.queue.Running(ctx)
 	result := &list{Rows: []row{}, Total: len(attempts)}
-	if len(attempts) == 0 {
+	undecodable := new(store.UndecodableError)
+	if !errors.As(err, &undecodable) {
 		result.Problem = showError(err)
 	}
 	var soughtID string
 	if sought != nil {
-		soughtID = parseID(sought.ID)
+		soughtID, sought.Problem = parseID(sought.ID), cmp.Or(sought.Problem, result.Problem)
 	}
 	for i, a := range attempts {
 		isSought := sought != nil && a.Item.ID == soughtID
 		if i >= listLen && !isSought {
 			continue
 		}
-		// Beside a list, an error says that some values were left zero.
-		r := l.row(a.Item, err == nil || !isZero(&a.Item.Value))
+		r := q.row(a.Item, !slices.Contains(undecodable.IDs, a.Item.ID))
 		if !a.StartedAt.IsZero() {
 			r.Started = momentOf(a.StartedAt)
 		}
@@ -78,51 +77,49 @@ func (l lists[T]) running(ctx context.Context, sought *lookup) *list {
 	return result
 }
 
-func (l lists[T]) upcoming(ctx context.Context) *list {
+func (q typed[T]) upcoming(ctx context.Context) *list {
 	result := &list{Rows: []row{}}
-	if l.stored == nil {
-		items, err := l.queue.Upcoming(ctx, listLen)
+	if q.stored == nil {
+		items, err := q.queue.Upcoming(ctx, listLen)
 		for _, it := range items {
-			result.Rows = append(result.Rows, l.row(it, true))
+			result.Rows = append(result.Rows, q.row(it, true))
 		}
 		result.Problem = showError(err)
 		return result
 	}
 	// Unlike Upcoming, this goes on after a value that cannot be decoded.
-	for it, err := range l.stored.Pending(ctx) {
+	for it, err := range q.stored.Pending(ctx) {
 		if it.ID == "" {
 			result.Problem = showError(err)
-		} else if result.Rows = append(result.Rows, l.row(it, err == nil)); len(result.Rows) == listLen {
+		} else if result.Rows = append(result.Rows, q.row(it, err == nil)); len(result.Rows) == listLen {
 			break
 		}
 	}
 	return result
 }
 
-func (l lists[T]) dead(ctx context.Context) *list {
-	letters, err := l.stored.RecentDead(ctx, listLen)
+func (q typed[T]) dead(ctx context.Context) *list {
+	letters, err := q.stored.RecentDead(ctx, listLen)
 	result := &list{Rows: []row{}}
 	if len(letters) > 0 {
-		result.Total, err = l.stored.DeadLen(ctx)
+		result.Total, err = q.stored.DeadLen(ctx)
 	}
 	result.Problem = showError(err)
 	for _, letter := range letters {
 		isDamaged := letter.Item.ID == ""
-		r := l.row(letter.Item, !isDamaged)
+		r := q.row(letter.Item, !isDamaged)
 		r.Key, r.Reason = showID(letter.Key), cut(letter.Error, maxErrorLen)
 		if !isDamaged {
 			r.Died = momentOf(letter.At)
 		}
 		// A letter does not say whether its value was decoded, but its bytes are right either way.
-		if l.showValues && isZero(&letter.Item.Value) {
+		if q.showValues && reflect.ValueOf(&letter.Item.Value).Elem().IsZero() {
 			r.Value = cut(string(letter.Raw), maxValueLen)
 		}
 		result.Rows = append(result.Rows, r)
 	}
 	return result
 }
-
-func isZero[T any](value *T) bool { return reflect.ValueOf(value).Elem().IsZero() }
 
 func momentOf(t time.Time) *moment {
 	// Unix seconds, since a Duration ends at 292 years.

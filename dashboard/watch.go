@@ -21,17 +21,14 @@ const (
 // Queue is what the page needs of a queue. A [delayqueue.Client] has it, and so
 // has every durable queue. The page also shows the dead letters of one that keeps them.
 type Queue[T any] interface {
-	control
-	Get(ctx context.Context, id string) (delayqueue.Item[T], bool, error)
-	Upcoming(ctx context.Context, n int) ([]delayqueue.Item[T], error)
-	Running(ctx context.Context) ([]delayqueue.RunningItem[T], error)
-}
-
-// control is the part of a [Queue] that does not depend on its values' type.
-type control interface {
 	Stats(ctx context.Context) (delayqueue.Stats, error)
 	Paused(ctx context.Context) (bool, error)
 	LastError() error
+	Get(ctx context.Context, id string) (delayqueue.Item[T], bool, error)
+	Upcoming(ctx context.Context, n int) ([]delayqueue.Item[T], error)
+	Running(ctx context.Context) ([]delayqueue.RunningItem[T], error)
+
+	// Only [Options.AllowChanges] uses these.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
 	Cancel(ctx context.Context, id string) (bool, error)
@@ -55,11 +52,22 @@ type (
 // Watched is a queue under its name, for [New].
 type Watched struct {
 	name    string
-	control control
+	source  source
 	letters letterControl // nil if the queue keeps none
-	source  interface {
-		fillLists(ctx context.Context, view *queueView, showValues bool)
-	}
+}
+
+// source is a [Queue] whose values' type no longer shows.
+type source interface {
+	summarize(ctx context.Context, name string) summary
+	fillLists(ctx context.Context, view *queueView, showValues bool)
+	change(ctx context.Context, do, id string) (changed result, known bool)
+}
+
+// typed is the source of a queue of T.
+type typed[T any] struct {
+	queue      Queue[T]
+	stored     durableQueue[T] // nil for a queue in the process
+	showValues bool
 }
 
 // Watch names a queue of any value type for [New]. The name is its title and the
@@ -69,14 +77,14 @@ func Watch[T any](name string, q Queue[T]) Watched {
 		return Watched{name: name}
 	}
 	stored, _ := q.(durableQueue[T])
-	return Watched{name: name, control: q, letters: stored, source: lists[T]{queue: q, stored: stored}}
+	return Watched{name: name, source: typed[T]{queue: q, stored: stored}, letters: stored}
 }
 
-func (q Watched) summarize(ctx context.Context) summary {
-	s := summary{Name: q.name, LastError: showError(q.control.LastError())}
-	stats, err := q.control.Stats(ctx)
+func (q typed[T]) summarize(ctx context.Context, name string) summary {
+	s := summary{Name: name, LastError: showError(q.queue.LastError())}
+	stats, err := q.queue.Stats(ctx)
 	if err == nil {
-		s.Paused, err = q.control.Paused(ctx)
+		s.Paused, err = q.queue.Paused(ctx)
 	}
 	switch {
 	case err != nil:

@@ -108,11 +108,18 @@ func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], er
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), a.Item.DueAt.Compare(b.Item.DueAt), cmp.Compare(a.Item.ID, b.Item.ID))
 	})
 	running := make([]delayqueue.RunningItem[T], len(stored))
+	var undecodable store.UndecodableError
 	for i, r := range stored {
-		item, decodeErr := q.decode(r.Item)
-		running[i], err = delayqueue.RunningItem[T]{Item: item, StartedAt: r.StartedAt}, cmp.Or(err, decodeErr)
+		item, err := q.decode(r.Item)
+		running[i] = delayqueue.RunningItem[T]{Item: item, StartedAt: r.StartedAt}
+		if err != nil {
+			undecodable.IDs, undecodable.First = append(undecodable.IDs, item.ID), cmp.Or(undecodable.First, err)
+		}
 	}
-	return running, err
+	if undecodable.First != nil {
+		return running, &undecodable
+	}
+	return running, nil
 }
 
 // decode returns a stored item as users see it. Beside an error it has no value.

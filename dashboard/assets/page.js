@@ -2,10 +2,14 @@
 
 const pollMillis = 2000;
 const answerMillis = 10000;
+const touchMillis = 5000;
 const chartSamples = 90;
 
 const byID = (id) => document.getElementById(id);
 const hasMouse = matchMedia("(hover: hover)").matches;
+
+// A finger does not hover, so a part that was touched counts as in use for a while.
+let touched = { part: null, until: 0 };
 
 // A part stays as it is while the user reads it or is about to press something in it.
 function isInUse(part) {
@@ -13,6 +17,7 @@ function isInUse(part) {
   return (
     part.querySelector("details[open], :focus-visible") !== null ||
     (hasMouse && part.querySelector("button:hover, summary:hover") !== null) ||
+    (part === touched.part && performance.now() < touched.until) ||
     (!selection.isCollapsed && selection.containsNode(part, true))
   );
 }
@@ -30,7 +35,8 @@ async function load(init = {}, changed = null) {
   const response = await fetch(address, { ...init, signal: AbortSignal.timeout(answerMillis) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!page.querySelector("[data-live]")) {
-    throw new Error(`the service answered ${response.status}`);
+    const answer = `the service answered ${response.status}. ${page.body.textContent.trim().slice(0, 200)}`;
+    throw new Error(answer, { cause: response });
   }
   if (request === latestRequest) {
     for (const part of document.querySelectorAll("[data-live]")) {
@@ -104,12 +110,15 @@ async function change(form) {
     result.textContent = answer.textContent;
   } catch (error) {
     result.className = "alert bad";
-    result.textContent = `The change may or may not have been made: ${error.message}`;
+    const wasRefused = error.cause?.status >= 400 && error.cause.status < 500;
+    result.textContent = `${wasRefused ? "Nothing was changed" : "The change may or may not have been made"}: ${error.message}`;
   }
   changesUnderWay--;
   form.inert = false;
   form.reset();
-  result.focus({ preventScroll: true });
+  if (document.activeElement !== byID("id")) {
+    result.focus({ preventScroll: true });
+  }
 }
 
 addEventListener("submit", (event) => {
@@ -125,7 +134,17 @@ addEventListener("submit", (event) => {
 });
 
 addEventListener("reset", (event) => event.target.querySelector("details")?.removeAttribute("open"));
-addEventListener("pointerdown", () => byID("result")?.replaceChildren());
+addEventListener("keydown", (event) => event.key === "Escape" && byID("result")?.replaceChildren());
+
+addEventListener("pointerdown", (event) => {
+  byID("result")?.replaceChildren();
+  if (event.pointerType === "touch") {
+    touched = { part: event.target.closest("[data-live]"), until: performance.now() + touchMillis };
+  }
+});
+
+// By the second click of a double one, another item's button may have taken the place.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
 
 addSample(document);
 setTimeout(poll, pollMillis);

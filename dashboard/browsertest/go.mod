@@ -4,14 +4,18 @@ go 1.26.0
 
 replace github.com/delayqueue/delayqueue => ../..
 
+replace github.com/delayqueue/delayqueue/pgqueue => ../../pgqueue
+
 replace github.com/delayqueue/delayqueue/redisqueue => ../../redisqueue
 
 replace github.com/delayqueue/delayqueue/sqlitequeue => ../../sqlitequeue
 
 require (
 	github.com/go-rod/rod v0.116.2
+	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.22.0
 	github.com/delayqueue/delayqueue v0.0.0-20261226085511-fd77748a7ebd
+	github.com/delayqueue/delayqueue/pgqueue v0.0.0
 	github.com/delayqueue/delayqueue/redisqueue v0.0.0
 	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0
 	github.com/stretchr/testify v1.12.1
@@ -23,6 +27,9 @@ require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/dustin/go-humanize v1.0.1 // indirect
 	github.com/google/uuid v1.6.0 // indirect
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/ncruces/go-strftime v1.0.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
@@ -33,7 +40,9 @@ require (
 	github.com/ysmood/leakless v0.9.0 // indirect
 	go.uber.org/atomic v1.11.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/sync v0.22.0 // indirect
 	golang.org/x/sys v0.47.0 // indirect
+	golang.org/x/text v0.41.0 // indirect
 	modernc.org/libc v1.75.7 // indirect
 	modernc.org/mathutil v1.7.1 // indirect
 	modernc.org/memory v1.12.1 // indirect

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/proto"
@@ -16,6 +15,7 @@ import (
 	"github.com/delayqueue/delayqueue/dashboard"
 	"github.com/delayqueue/delayqueue/internal/contract"
 	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/sqlitequeue"
 )
 
 var past, future = queuetest.Past, queuetest.Future
@@ -88,6 +88,37 @@ func TestWhatDestroysAsksFirst(t *testing.T) {
 	assert.Zero(t, queuetest.Must(q.DeadLen(ctx))(t))
 }
 
+func TestADoubleClickActsOnce(t *testing.T) {
+	ctx, q := t.Context(), openQueue[string](t, openDatabase(t))
+	p := visit(t, "orders", dashboard.Watch("orders", q))
+	p.press("#switch", "Pause")
+	p.await("#switch", "Resume")
+	p.MustEval(`() => addEventListener("submit", () => problems.push("the second click has sent a form"))`)
+	require.NoError(t, p.MustElement("#switch button").Click("left", 2))
+	assert.True(t, queuetest.Must(q.Paused(ctx))(t))
+}
+
+func TestARefusalSaysThatNothingChanged(t *testing.T) {
+	p := visit(t, "orders", dashboard.Watch("orders", openQueue[string](t, openDatabase(t))))
+	p.MustEval(`() => history.replaceState(null, "", "renamed/")`)
+	p.press("#switch", "Pause")
+	p.await("#result", "Nothing was changed: the service answered 405. dashboard:")
+	p.Keyboard.MustType(input.Escape)
+	assert.Empty(t, p.text("#result"))
+}
+
+func TestAListHoldsStillUnderAFinger(t *testing.T) {
+	ctx, q := t.Context(), openQueue[string](t, openDatabase(t))
+	require.NoError(t, q.ScheduleAt(ctx, "old", "", future))
+	p := visit(t, "orders", dashboard.Watch("orders", q))
+	p.MustEval(`() => setInterval(() => document.querySelector("#upcoming .id")
+		.dispatchEvent(new PointerEvent("pointerdown", {pointerType: "touch", bubbles: true})), 50)`)
+	queuetest.Await(t, "the list is held", func() bool { return p.MustHas("#upcoming.held") })
+	require.NoError(t, q.ScheduleAt(ctx, "new", "", past))
+	p.await("#health", "late")
+	assert.NotContains(t, p.text("#upcoming"), "new")
+}
+
 func TestTheKeyboardIsEnough(t *testing.T) {
 	ctx, q := t.Context(), openQueue[string](t, openDatabase(t))
 	require.NoError(t, q.ScheduleAt(ctx, "a", "", future))
@@ -133,6 +164,17 @@ func TestTextStaysTextAndFitsAPhoneInTheDark(t *testing.T) {
 	assert.GreaterOrEqual(t, p.MustEval(`() => document.querySelector("details[open] p").getBoundingClientRect().left`).Num(), 0.0)
 }
 
+// keepRunning starts the item that is due, and returns once it runs.
+func keepRunning[T any](t *testing.T, q *sqlitequeue.Queue[T]) {
+	started := make(chan struct{})
+	queuetest.Run(t, q, func(context.Context, delayqueue.Item[T]) error {
+		close(started)
+		<-t.Context().Done()
+		return nil
+	})
+	queuetest.Receive(t, started)
+}
+
 func TestAnUndecodableValueShowsAsThat(t *testing.T) {
 	ctx, db := t.Context(), openDatabase(t)
 	q, numbers := openQueue[string](t, db), openQueue[int](t, db)
@@ -143,20 +185,17 @@ func TestAnUndecodableValueShowsAsThat(t *testing.T) {
 	require.NoError(t, numbers.ScheduleAt(ctx, "bad", 42, future))
 	require.NoError(t, q.ScheduleAt(ctx, "good", "readable", future))
 	require.NoError(t, numbers.Schedule(ctx, "running", 43, 0))
-	started := make(chan struct{})
-	queuetest.Run(t, numbers, func(ctx context.Context, _ delayqueue.Item[int]) error {
-		close(started)
-		<-ctx.Done()
-		return delayqueue.Snooze(time.Hour)
-	})
-	queuetest.Receive(t, started)
+	keepRunning(t, numbers)
+	require.NoError(t, q.Schedule(ctx, "running with the zero value", "", 0))
+	keepRunning(t, q)
 
 	p := visit(t, "orders?id=bad", dashboard.Watch("orders", q))
 	assert.Contains(t, p.text("#health"), "healthy")
-	for _, part := range []string{"#upcoming li", "#lookup", "#running"} {
+	for _, part := range []string{"#upcoming li", "#lookup", "#running li"} {
 		assert.Contains(t, p.text(part), "cannot be decoded", part)
 	}
 	assert.Contains(t, p.text("#upcoming li + li"), `"readable"`)
+	assert.Equal(t, `""`, p.text("#running li + li .value"))
 	assert.Equal(t, "41", p.text("#dead .value"))
 	assert.Contains(t, p.text("#dead"), "cannot decode")
 }

@@ -4,14 +4,18 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue/dashboard"
+	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/contract"
+	"github.com/delayqueue/delayqueue/internal/pgtest"
 	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/pgqueue"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
 
@@ -30,4 +34,16 @@ func TestAServerThatGoesDownAndComesBack(t *testing.T) {
 	assert.Contains(t, p.text("#health-1"), "healthy")
 	require.NoError(t, server.Restart())
 	p.await("#health-0", "healthy")
+}
+
+func TestAQueueInPostgreSQL(t *testing.T) {
+	ctx := t.Context()
+	pool := queuetest.Must(pgxpool.New(ctx, pgtest.Start(t).URL()))(t)
+	t.Cleanup(pool.Close)
+	q := queuetest.Must(pgqueue.Open(ctx, pool, "orders", &durable.Options[string]{Logger: slog.New(slog.DiscardHandler)}))(t)
+	contract.Kill(t, q, queuetest.Fail, item{ID: "close:41", DueAt: past})
+
+	p := visit(t, "orders", dashboard.Watch("orders", q))
+	p.press("#dead", "Requeue")
+	p.await("#upcoming", "close:41")
 }

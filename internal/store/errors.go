@@ -28,6 +28,15 @@ const (
 	Misdirected
 )
 
+// UndecodableError comes beside a list of items, and says which of them lack their values.
+type UndecodableError struct {
+	IDs   []string
+	First error // the cause for the first
+}
+
+func (e *UndecodableError) Error() string { return e.First.Error() }
+func (e *UndecodableError) Unwrap() error { return e.First }
+
 // Reword returns an error that wraps err and has another text.
 func Reword(err error, text string) error { return reworded{err, text} }
 
