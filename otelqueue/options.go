@@ -22,7 +22,8 @@ const scope = "github.com/delayqueue/delayqueue/otelqueue"
 
 var errNoName = errors.New("otelqueue: the queue's name is empty; pass one, to tell its data from that of other queues")
 
-// Options are for [Wrap] and [ObserveStats]. A nil *Options, or a zero field, means the default.
+// Options are for [Wrap]. [ObserveStats] reads only MeterProvider. A nil *Options,
+// or a zero field, means the default.
 type Options struct {
 	// TracerProvider and MeterProvider default to the global ones.
 	TracerProvider trace.TracerProvider

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -39,10 +40,12 @@ var statsMetrics = []struct {
 // [delayqueue.Client]. It is called once for each collection, until the result
 // is unregistered.
 //
-// If it fails or takes three seconds, delayqueue.up is 0, the queue's other
-// metrics are left out, and the error goes to [otel.Handle].
+// If it fails or takes three seconds, delayqueue.up is 0, the queue's gauges are
+// left out, its totals stay as they were, and the error goes to [otel.Handle]. The
+// SDK asks one queue after another, so those seconds add up.
 //
 // A durable queue's Stats cover all its processes, so do not add up what several report.
+// With delta temporality, a process's first collection has the totals of all time.
 func ObserveStats(queue string, stats func(context.Context) (delayqueue.Stats, error), opts *Options) (metric.Registration, error) {
 	switch {
 	case queue == "":
@@ -68,19 +71,25 @@ func ObserveStats(queue string, stats func(context.Context) (delayqueue.Stats, e
 	}
 
 	series := metric.WithAttributes(queueAttributes(queue)...)
+	var latest atomic.Pointer[delayqueue.Stats]
 	return meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
 		ctx, cancel := context.WithTimeout(ctx, statsTimeout)
 		defer cancel()
 		now, err := stats(ctx)
-		if err != nil {
+		if err == nil {
+			observer.ObserveInt64(up, 1, series)
+			latest.Store(&now)
+		} else {
 			observer.ObserveInt64(up, 0, series)
 			otel.Handle(fmt.Errorf("otelqueue: cannot read the Stats of %q: %w", queue, err))
-			return nil // an error would cost the whole collection
 		}
-		observer.ObserveInt64(up, 1, series)
+		known := latest.Load()
 		for i, m := range statsMetrics {
-			observer.ObserveFloat64(fields[i], m.read(&now), series)
+			// After a gap, delta temporality would report a whole total as new.
+			if err == nil || m.isTotal && known != nil {
+				observer.ObserveFloat64(fields[i], m.read(known), series)
+			}
 		}
-		return nil
+		return nil // an error would cost the whole collection
 	}, all...)
 }

@@ -63,3 +63,15 @@ func TestStatsAreExportedBesideAQueueThatIsDown(t *testing.T) {
 		assert.Equal(t, map[string]float64{"down delayqueue.up": 0}, s.observed(t))
 	})
 }
+
+func TestAnOutageLeavesNoGapInTheTotals(t *testing.T) {
+	s := newSDK()
+	stats, err := delayqueue.Stats{Pending: 2, Scheduled: 5}, error(nil)
+	queuetest.Must(otelqueue.ObserveStats("a", func(context.Context) (delayqueue.Stats, error) { return stats, err }, s.opts))(t)
+	assert.Contains(t, s.observed(t), "a delayqueue.pending")
+
+	stats, err = delayqueue.Stats{}, queuetest.ErrFailed
+	observed := s.observed(t)
+	assert.NotContains(t, observed, "a delayqueue.pending")
+	assert.Subset(t, observed, map[string]float64{"a delayqueue.up": 0, "a total delayqueue.scheduled": 5})
+}

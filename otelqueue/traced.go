@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
@@ -15,8 +16,10 @@ import (
 //
 // Its JSON is a stored format, which every later release reads. It also decodes
 // a T that was stored bare, so a durable queue can change from T to Traced[T]
-// with items in it. A T cannot be decoded from a Traced[T], so deploy the
-// consumers first. The default codec's checks apply to Value as they did to T.
+// with items in it. The default codec's checks apply to Value as they did to T.
+//
+// Deploy the consumers first. One that still expects a T fails to decode a Traced
+// or, if T is a struct, runs its handler on the zero value.
 type Traced[T any] struct {
 	// It has no MarshalJSON, since the default codec does not look into a type that has.
 
@@ -35,13 +38,16 @@ func WithTrace[T any](ctx context.Context, value T) Traced[T] {
 	return Traced[T]{Value: value, TraceParent: headers["traceparent"], TraceState: headers["tracestate"]}
 }
 
-// UnmarshalJSON reads an object that has the key "otelqueue.value" as a Traced,
-// and anything else as a bare T. As in the default codec, a number inside an
-// interface value becomes a [json.Number].
+// UnmarshalJSON reads an object as a Traced if it has the key "otelqueue.value" and
+// all its keys start with "otelqueue.", and anything else as a bare T. As in the
+// default codec, a number inside an interface value becomes a [json.Number].
 func (t *Traced[T]) UnmarshalJSON(data []byte) error {
-	var stored envelope[json.RawMessage]
-	if json.Unmarshal(data, &stored) != nil || stored.Value == nil {
-		stored = envelope[json.RawMessage]{Value: data}
+	stored := envelope[json.RawMessage]{Value: data}
+	if isEnvelope(data) {
+		stored.Value = nil // or the decoder would write into data
+		if err := json.Unmarshal(data, &stored); err != nil {
+			return err
+		}
 	}
 	*t = Traced[T]{TraceParent: stored.TraceParent, TraceState: stored.TraceState}
 	decoder := json.NewDecoder(bytes.NewReader(stored.Value))
@@ -52,15 +58,38 @@ func (t *Traced[T]) UnmarshalJSON(data []byte) error {
 // envelope is a Traced without its methods.
 type envelope[T any] Traced[T]
 
+// isEnvelope reads the keys as they are. A struct would ignore their case, and any others.
+func isEnvelope(data []byte) bool {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(data, &fields) != nil || fields["otelqueue.value"] == nil {
+		return false
+	}
+	for key := range fields {
+		if !strings.HasPrefix(key, "otelqueue.") {
+			return false
+		}
+	}
+	return true
+}
+
 func (t *Traced[T]) origin() trace.SpanContext {
+	if t == nil {
+		return trace.SpanContext{}
+	}
 	headers := propagation.MapCarrier{"traceparent": t.TraceParent, "tracestate": t.TraceState}
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
 }
 
-// linksOf returns the link to the request that scheduled value, if that is a Traced and knows it.
+// linksOf returns the link to the request that scheduled value, if that is a Traced,
+// or a pointer to one, and knows it.
 func linksOf[T any](value *T) []trace.Link {
-	if traced, ok := any(value).(interface{ origin() trace.SpanContext }); ok {
-		if origin := traced.origin(); origin.IsValid() {
+	type traced interface{ origin() trace.SpanContext }
+	found, ok := any(value).(traced)
+	if !ok {
+		found, ok = any(*value).(traced)
+	}
+	if ok {
+		if origin := found.origin(); origin.IsValid() {
 			return []trace.Link{{SpanContext: origin}}
 		}
 	}

@@ -67,6 +67,8 @@ func TestAnAttemptLinksToTheRequestThatScheduledIt(t *testing.T) {
 	it := take[otelqueue.Traced[int]](t, s)
 	assert.Equal(t, 41, it.Value.Value)
 	assert.Equal(t, []trace.SpanContext{request.SpanContext().WithRemote(true)}, linksOfAttempt(t, it))
+	assert.Len(t, linksOfAttempt(t, take[*otelqueue.Traced[int]](t, s)), 1)
+	assert.Empty(t, linksOfAttempt(t, delayqueue.Item[*otelqueue.Traced[int]]{}))
 
 	it.Value.TraceParent = "damaged"
 	assert.Empty(t, linksOfAttempt(t, it))
@@ -111,11 +113,21 @@ func TestAValueComesBackWhetherItWasStoredBareOrNot(t *testing.T) {
 	assertSurvives(t, struct{}{})
 	assertSurvives(t, struct{ Value, TraceParent string }{"looks like", "an envelope"})
 	assertSurvives(t, map[string]int{"otelqueue.traceparent": 1})
+	assertSurvives(t, map[string]int{"OTELQUEUE.VALUE": 1})
+	assertSurvives(t, map[string]int{"otelqueue.value": 1, "other": 2})
 	assertSurvives(t, []any{json.Number("18446744073709551615")})
 	assertSurvives(t, *big.NewInt(41)) // whose methods have pointer receivers
 
 	_, _, err := queueOn[otelqueue.Traced[int]](t, &slot{bytes: []byte(`{"otelqueue.value":"text"}`)}).Get(t.Context(), "a")
 	assert.ErrorContains(t, err, "cannot decode")
+}
+
+// This is why consumers deploy first.
+func TestAnOldConsumerReadsAStructAsZero(t *testing.T) {
+	type order struct{ ID int }
+	s := new(slot)
+	require.NoError(t, put(t, s, otelqueue.WithTrace(t.Context(), order{41})))
+	assert.Zero(t, take[order](t, s).Value)
 }
 
 func TestTheDefaultCodecStillChecksTheValue(t *testing.T) {

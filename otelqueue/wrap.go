@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -24,8 +25,9 @@ var errPanic = errors.New("the handler panicked")
 // Wrap returns handler with a span for each attempt, and with two histograms in
 // seconds: delayqueue.lateness, from DueAt to the start, and
 // messaging.process.duration. They have the attributes delayqueue.topic and
-// delayqueue.outcome, which is success, snooze or failure. A panic is a failure,
-// and goes on to the queue.
+// delayqueue.outcome, which is success, snooze, failure or interrupted. The last is
+// an error after a stop or a lost lease, which the queue ignores. A panic is a
+// failure, and goes on to the queue.
 //
 // Each span starts a trace of its own, as an item may run long after its request.
 // If T is a [Traced], the span links to that request's.
@@ -59,9 +61,11 @@ func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (de
 
 		err = errPanic // unless the handler returns
 		defer func() {
-			took, outcome := o.Clock.Since(started), outcomeOf(err)
-			if err != nil && !delayqueue.IsSnooze(err) {
-				span.SetStatus(codes.Error, valid(fmt.Sprint(err))) // fmt survives an Error method that panics
+			took, name := o.Clock.Since(started), outcomeOf(ctx, err)
+			outcome := []attribute.KeyValue{attribute.String("delayqueue.outcome", name)}
+			if name == failure {
+				outcome = append(outcome, attribute.String("error.type", typeOf(err)))
+				span.SetStatus(codes.Error, valid(fmt.Sprintf("%.4096v", err))) // fmt survives an Error method that panics
 			}
 			span.SetAttributes(outcome...)
 			span.End()
@@ -77,15 +81,30 @@ func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (de
 	}, nil
 }
 
-func outcomeOf(err error) []attribute.KeyValue {
-	const outcome, errorType = attribute.Key("delayqueue.outcome"), attribute.Key("error.type")
+const failure = "failure"
+
+func outcomeOf(ctx context.Context, err error) string {
 	switch {
 	case err == nil:
-		return []attribute.KeyValue{outcome.String("success")}
+		return "success"
 	case delayqueue.IsSnooze(err):
-		return []attribute.KeyValue{outcome.String("snooze")}
-	case err == errPanic: //nolint:errorlint // only Wrap sets it, and a handler's error may panic in Is
-		return []attribute.KeyValue{outcome.String("failure"), errorType.String("panic")}
+		return "snooze"
+	case errors.Is(ctx.Err(), context.Canceled):
+		return "interrupted"
 	}
-	return []attribute.KeyValue{outcome.String("failure"), errorType.String(fmt.Sprintf("%T", err))}
+	return failure
+}
+
+// typeOf looks past what fmt.Errorf, Permanent and RetryAfter add, which all errors have in common.
+func typeOf(err error) string {
+	if err == errPanic { //nolint:errorlint // only Wrap sets it, and a handler's error may panic in Is
+		return "panic"
+	}
+	name := fmt.Sprintf("%T", err)
+	if strings.HasPrefix(name, "*fmt.") || strings.HasPrefix(name, "*rules.") {
+		if inner := errors.Unwrap(err); inner != nil {
+			return typeOf(inner)
+		}
+	}
+	return name
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,7 +38,9 @@ func TestEachOutcomeIsMeasuredAndPassedOn(t *testing.T) {
 		"success":   {outcome: "success"},
 		"snooze":    {result: fmt.Errorf("later: %w", snooze), outcome: "snooze"},
 		"failure":   {result: errors.New("bad \xff"), outcome: "failure", errorType: "error.type=*errors.errorString,", status: "bad \ufffd"},
-		"no snooze": {result: delayqueue.Permanent(snooze), outcome: "failure", errorType: "error.type=*rules.permanentError,", status: snooze.Error()},
+		"no snooze": {result: errors.Join(delayqueue.Permanent(snooze)), outcome: "failure", errorType: "error.type=*errors.joinError,", status: snooze.Error()},
+		"wrapped":   {result: fmt.Errorf("a: %w", delayqueue.Permanent(os.ErrDeadlineExceeded)), outcome: "failure", errorType: "error.type=*poll.DeadlineExceededError,", status: "a: i/o timeout"},
+		"long":      {result: errors.New(strings.Repeat("x", 5000)), outcome: "failure", errorType: "error.type=*errors.errorString,", status: strings.Repeat("x", 4096)},
 		"panic":     {crash: func() { panic("bug") }, outcome: "failure", errorType: "error.type=panic,", status: "the handler panicked"},
 		"Goexit":    {crash: runtime.Goexit, outcome: "failure", errorType: "error.type=panic,", status: "the handler panicked"},
 	} {
@@ -76,6 +80,21 @@ func TestEachOutcomeIsMeasuredAndPassedOn(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAStopIsNoFailureAndATimeoutIs(t *testing.T) {
+	s := newSDK()
+	handler := queuetest.Must(otelqueue.Wrap("orders", func(ctx context.Context, _ item) error { return ctx.Err() }, s.opts))(t)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	late, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+
+	require.ErrorIs(t, handler(stopped, item{}), context.Canceled)
+	require.ErrorIs(t, handler(late, item{}), context.DeadlineExceeded)
+	spans := s.spans.Ended()
+	assert.Contains(t, spans[0].Attributes(), attribute.String("delayqueue.outcome", "interrupted"))
+	assert.Equal(t, []codes.Code{codes.Unset, codes.Error}, []codes.Code{spans[0].Status().Code, spans[1].Status().Code})
 }
 
 func TestOmitTopicLeavesOneSeries(t *testing.T) {
