@@ -6,8 +6,8 @@ import (
 )
 
 // Scheduler is the part of a queue that business code needs. Code that takes
-// one works on the in-process queue, through [Client], and on a durable queue
-// alike. The methods mean what those of [DelayQueue] do.
+// one works on the in-process queue, through [Client], on a durable queue, and in
+// a transaction on one. The methods mean what those of [DelayQueue] do.
 type Scheduler[T any] interface {
 	Schedule(ctx context.Context, id string, value T, delay time.Duration, opts ...ItemOption) error
 	ScheduleAt(ctx context.Context, id string, value T, at time.Time, opts ...ItemOption) error

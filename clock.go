@@ -2,12 +2,12 @@ package delayqueue
 
 import (
 	"context"
-	"errors"
 	"math"
-	"reflect"
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/delayqueue/delayqueue/internal/clocks"
 )
 
 // instant is a time on the clock that the queue follows, in nanoseconds since
@@ -93,22 +93,14 @@ type timeline struct {
 	read func() (wall time.Time, elapsed time.Duration)
 }
 
-func checkClock(c clock.Clock) error {
-	if mock, ok := c.(*clock.Mock); ok && mock == nil {
-		return errors.New("delayqueue: Options.Clock is a nil *clock.Mock; use clock.NewMock, or leave it unset")
-	}
-	return nil
-}
-
 func newTimeline(c clock.Clock, followsWall bool) *timeline {
-	system := clock.New()
 	if c == nil {
-		c = system
+		c = clock.New()
 	}
 	t := &timeline{
 		clock:       c,
 		start:       c.Now(),
-		system:      reflect.TypeOf(c) == reflect.TypeOf(system),
+		system:      clocks.IsSystem(c),
 		followsWall: followsWall,
 		maxSleep:    math.MaxInt64,
 	}
@@ -195,26 +187,10 @@ func (t *timeline) afterFunc(d time.Duration, fn func()) clockTimer {
 	return t.clock.AfterFunc(d, fn)
 }
 
-// withTimeout is context.WithTimeout on the queue's clock, for a parent that
-// carries no values.
+// withTimeout is context.WithTimeout on the queue's clock.
 func (t *timeline) withTimeout(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	if t.system {
 		return context.WithTimeout(parent, d)
 	}
-	ctx, cancel := context.WithCancelCause(parent)
-	timer := t.afterFunc(d, func() { cancel(context.DeadlineExceeded) })
-	return fakeTimeoutContext{ctx}, func() {
-		timer.Stop()
-		cancel(context.Canceled)
-	}
+	return clocks.WithFakeTimeout(parent, t.clock, d)
 }
-
-// fakeTimeoutContext reports its cause as its error. It has no Deadline, since
-// one in fake time would fail every real dial that the handler makes.
-type fakeTimeoutContext struct{ context.Context }
-
-func (c fakeTimeoutContext) Err() error { return context.Cause(c.Context) }
-
-// Value hides the inner context from derived ones, which would otherwise attach
-// to it directly and end with Canceled.
-func (fakeTimeoutContext) Value(any) any { return nil }

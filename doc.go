@@ -4,8 +4,8 @@
 // A [DelayQueue] calls a handler for each item that falls due, and a
 // [PullQueue] lets consumers take them. Both keep their items in memory, so
 // the items are lost with the process. Reload them at start-up with
-// [DelayQueue.Restore], or move the handler to the redisqueue module. Code that
-// takes a [Scheduler] works with either.
+// [DelayQueue.Restore], or move the handler to a queue in SQLite, PostgreSQL or
+// Redis: see package durable. Code that takes a [Scheduler] works with all of them.
 //
 // # Guarantees
 //

@@ -9,6 +9,7 @@ import (
 
 	"github.com/benbjohnson/clock"
 
+	"github.com/delayqueue/delayqueue/internal/clocks"
 	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
@@ -83,7 +84,7 @@ func (o *Options[T]) resolved() (Options[T], error) {
 		}
 	}
 	return r, cmp.Or(
-		checkClock(r.Clock),
+		clocks.Check("delayqueue", r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),
 		rules.CheckCount("Options.ConcurrencyPerTopic", r.ConcurrencyPerTopic),
 		rules.CheckCount("Options.MaxPending", r.MaxPending),

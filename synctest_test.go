@@ -11,7 +11,7 @@ import (
 	"github.com/delayqueue/delayqueue"
 )
 
-// docs/testing.md shows this test, so it uses no fixture.
+// docs/testing.md points to this test, so it uses no fixture.
 func TestOrderClosesAfter30Minutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		closed := make(chan int, 1)

@@ -2,10 +2,11 @@ package durable
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/delayqueue/delayqueue/internal/clocks"
 )
 
 // queueClock is this process's view of the queue's clock.
@@ -19,9 +20,8 @@ type queueClock struct {
 }
 
 func newQueueClock(c clock.Clock) queueClock {
-	system := clock.New()
-	if c == nil || reflect.TypeOf(c) == reflect.TypeOf(system) {
-		return queueClock{Clock: system}
+	if c == nil || clocks.IsSystem(c) {
+		return queueClock{Clock: clock.New()}
 	}
 	return queueClock{Clock: c, fake: true}
 }
@@ -62,28 +62,5 @@ func (c queueClock) withTimeout(parent context.Context, d time.Duration) (contex
 	if !c.fake {
 		return context.WithTimeout(parent, d)
 	}
-	ctx, cancel := context.WithCancelCause(parent)
-	timer := c.AfterFunc(d, func() { cancel(context.DeadlineExceeded) })
-	return fakeTimeoutContext{ctx, parent}, func() {
-		timer.Stop()
-		cancel(nil)
-	}
+	return clocks.WithFakeTimeout(parent, c.Clock, d)
 }
-
-// fakeTimeoutContext has no Deadline, since one in fake time would fail every
-// real dial that the handler makes.
-type fakeTimeoutContext struct {
-	context.Context
-	parent context.Context
-}
-
-func (c fakeTimeoutContext) Err() error {
-	if err := c.Context.Err(); err == nil || context.Cause(c.Context) != context.DeadlineExceeded { //nolint:errorlint // only the timer gives this very value
-		return err
-	}
-	return context.DeadlineExceeded
-}
-
-// Value skips the inner context. Derived contexts would otherwise attach to it
-// directly, and end with Canceled.
-func (c fakeTimeoutContext) Value(key any) any { return c.parent.Value(key) }

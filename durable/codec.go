@@ -15,10 +15,14 @@ import (
 //
 //   - A number inside an interface value comes back as a [json.Number], so large
 //     integers stay exact.
-//   - A string that is not UTF-8 is refused rather than altered.
+//   - A string that is not UTF-8 is refused rather than altered. Use []byte.
 //   - What JSON cannot bring back at all is refused: anything but nil in an
 //     interface that has methods, such as an error, and a struct that holds data
-//     but has no exported field. Package redisqueue accepts these and warns once.
+//     but has no exported field. Package redisqueue accepts these and warns once:
+//     the first kind of item is dead when due, and the second comes back zero.
+//
+// As always in JSON, an unexported field comes back zero, and a time with its
+// offset but without its zone's name.
 type Codec[T any] interface {
 	Encode(value T) ([]byte, error)
 	Decode(data []byte) (T, error)

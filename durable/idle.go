@@ -17,10 +17,10 @@ import (
 // covers every write that returned before the call. It does not wait for what
 // other processes are running.
 //
-// If Run has not begun, WaitIdle waits for that too. It returns ctx's error if
+// If Run is not running, WaitIdle waits for it to begin. It returns ctx's error if
 // that ends first, Run's error if the latest Run has failed, and
-// [delayqueue.ErrClosed] if Run ends otherwise or the queue is closed. A handler
-// or hook must not call it.
+// [delayqueue.ErrClosed] if Run stops during the wait or the queue is closed. A
+// handler or hook must not call it.
 func (q *Queue[T]) WaitIdle(ctx context.Context) error {
 	_, err := q.waitIdle(ctx)
 	return err

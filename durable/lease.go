@@ -9,6 +9,20 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
+// The rules that keep leases, and what would happen without each:
+//
+//   - A lease counts from when it was asked for. Or a slow answer would let a
+//     handler outlast it.
+//   - A repeated exchange renews nothing. Or a consumer that cannot receive its
+//     claims would keep them for ever.
+//   - No renewal waits for another, or for a connection that handlers hold. Or a slow
+//     link, or a full pool, would cancel healthy handlers.
+//   - A lease is renewed until its last outcome is stored. Or finished work would run
+//     again while its outcome waits.
+//   - A request takes back only leases that had lapsed before any outcome that it
+//     lacks, and after an outage other consumers get two seconds to report theirs.
+//     Or finished work would be taken back.
+
 // lease is a consumer's hold on an id. It is renewed from the claim until the
 // store has the last outcome, or until it is lost.
 type lease struct {

@@ -8,6 +8,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/clocks"
 	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
@@ -27,7 +28,8 @@ type Options[T any] struct {
 
 	// MaxPending is the number of pending items, in the whole queue, at which
 	// a new id gets [delayqueue.ErrFull]. Retries, snoozes, successors of
-	// running items and Restore may exceed it. The default is no limit.
+	// running items, Restore and, on PostgreSQL, concurrent writers may exceed it.
+	// The default is no limit.
 	MaxPending int
 
 	// Timeout limits each attempt of an item that has no timeout of its own.
@@ -107,7 +109,7 @@ func (o *Options[T]) resolved(pkg packageName) (Options[T], error) {
 	r.MaxValueSize = cmp.Or(r.MaxValueSize, 1<<20)
 	r.MaxDead = cmp.Or(r.MaxDead, 10_000)
 	return r, cmp.Or(
-		checkClock(pkg, r.Clock),
+		clocks.Check(string(pkg), r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),
 		rules.CheckCount("Options.MaxPending", r.MaxPending),
 		rules.CheckWait("Options.Timeout", r.Timeout),
@@ -120,13 +122,6 @@ func (o *Options[T]) resolved(pkg packageName) (Options[T], error) {
 		rules.CheckCount("Options.MaxValueSize", r.MaxValueSize),
 		rules.CheckCount("Options.MaxDead", r.MaxDead),
 	)
-}
-
-func checkClock(pkg packageName, c clock.Clock) error {
-	if mock, ok := c.(*clock.Mock); ok && mock == nil {
-		return pkg.errorf("Options.Clock is a nil *clock.Mock; use clock.NewMock, or leave it unset")
-	}
-	return nil
 }
 
 func checkLease(pkg packageName, lease time.Duration) error {

@@ -145,7 +145,8 @@ func (q *Queue[T]) Cancel(ctx context.Context, id string) (bool, error) {
 }
 
 // Clear cancels every item in one step, as [Queue.Cancel] would, and returns how
-// many were pending. Dead letters stay.
+// many were pending. Dead letters stay. In SQL its cost grows with the queue, and
+// it waits for the open transactions that have written a pending id.
 func (q *Queue[T]) Clear(ctx context.Context) (int, error) {
 	return q.writer.apply(ctx, store.Write{Kind: store.Clear})
 }

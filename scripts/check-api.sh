@@ -38,8 +38,9 @@ breaks() {
   fi
 }
 
-# The released redisqueue imports internal/rules, and Go may pair it with a newer root.
-for package in . internal/rules redisqueue; do
+# The stores import the internal packages, and Go may pair one with a newer root.
+for package in . durable dashboard internal/rules internal/store redisqueue sqlitequeue pgqueue otelqueue; do
+  [ -d "$work/released/$package" ] || continue # it is newer than the release
   step "the API of $package against $released"
   # apidiff exits with 0 whatever it finds, so its output decides.
   breaks "$package" | tee -a "$work/breaks"

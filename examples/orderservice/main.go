@@ -2,8 +2,7 @@
 // reminder before it does.
 //
 // SQLite decides what happens to an order; the queue only says when to look.
-// Read orders.go and tasks.go first. docs/order-service.md has the routes and
-// the reasoning.
+// Read orders.go and tasks.go first. docs/order-service.md has the routes.
 package main
 
 import (

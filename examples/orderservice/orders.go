@@ -32,7 +32,9 @@ type order struct {
 
 // service writes to a database and a queue that share no transaction. Wherever
 // it is interrupted it keeps one rule: an unpaid order has a task that is due
-// no later than its deadline. Early and spare tasks are harmless.
+// no later than its deadline. Early and spare tasks are harmless, because every
+// change is one conditional UPDATE of an unpaid order. When a payment meets the
+// deadline, one of them comes first, and the other matches no row.
 type service struct {
 	db    *store
 	queue queue

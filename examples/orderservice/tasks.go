@@ -13,7 +13,8 @@ const (
 	topicClose  = "close"
 	topicRemind = "remind"
 
-	// insertWindow is how long a task waits for its order to be inserted.
+	// insertWindow is how long a task waits for its order to be inserted. An insert
+	// that takes longer is rolled back.
 	insertWindow = time.Minute
 	insertPoll   = 250 * time.Millisecond
 )

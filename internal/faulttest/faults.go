@@ -50,12 +50,12 @@ func (r *Rig) FreezeConsumer() {
 func (r *Rig) IsolateConsumer() {
 	victim := r.consumers[0]
 	interrupted := r.heldBy(victim)
-	victim.proxy.SetRule(Always(Delay))
+	victim.proxy.SetRule(always(Delay))
 	r.ledger.end(interrupted[0], child.FailForGood)
 	r.awaitStartedElsewhere(interrupted)
 	r.awaitContextsEnded(victim)
 
-	victim.proxy.SetRule(Always(Pass))
+	victim.proxy.SetRule(always(Pass))
 	require.Positive(r.t, victim.proxy.DeliverDelayed())
 	r.retire(victim, interrupted)
 }
@@ -166,7 +166,7 @@ func (r *Rig) LoseMessagesUntil(replies int64) {
 		r.await("every process has lost replies", func() bool { return p.lostReplies.Load() >= before+replies })
 	}
 	for p := range lostBefore {
-		p.SetRule(Always(Pass))
+		p.SetRule(always(Pass))
 	}
 }
 

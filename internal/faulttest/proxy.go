@@ -50,7 +50,7 @@ type Proxy struct {
 func StartProxy(t *testing.T, server string, read ReadRequest) *Proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	p := &Proxy{t: t, listener: listener, server: server, read: read, rule: Always(Pass), clients: make(map[net.Conn]struct{})}
+	p := &Proxy{t: t, listener: listener, server: server, read: read, rule: always(Pass), clients: make(map[net.Conn]struct{})}
 
 	var relays sync.WaitGroup
 	accepting := make(chan struct{})
@@ -76,8 +76,8 @@ func StartProxy(t *testing.T, server string, read ReadRequest) *Proxy {
 	return p
 }
 
-// Always is the rule that gives every request the same fate.
-func Always(f Fate) func() Fate { return func() Fate { return f } }
+// always is the rule that gives every request the same fate.
+func always(f Fate) func() Fate { return func() Fate { return f } }
 
 // Addr returns the host and port for clients.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
@@ -163,7 +163,7 @@ func (p *Proxy) relayRequests(client io.Reader, server io.Writer, loseNextReply 
 		rule := p.rule
 		p.mu.Unlock()
 		if !canFail {
-			rule = Always(Pass)
+			rule = always(Pass)
 		}
 
 		switch rule() {

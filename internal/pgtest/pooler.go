@@ -11,7 +11,7 @@ import (
 )
 
 // Pooler is a PgBouncer in transaction mode.
-type Pooler struct{ daemon }
+type Pooler struct{ service }
 
 const poolerConfig = `[databases]
 * = host=127.0.0.1 port=%d auth_user=` + Superuser + `

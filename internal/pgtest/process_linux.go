@@ -12,6 +12,3 @@ func unprivileged() *syscall.SysProcAttr {
 	}
 	return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 }
-
-// dieWithParent has the kernel stop the process if its parent dies first.
-func dieWithParent(attr *syscall.SysProcAttr, stop syscall.Signal) { attr.Pdeathsig = stop }

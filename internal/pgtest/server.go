@@ -23,7 +23,7 @@ const Superuser = "postgres"
 // Server is one PostgreSQL server. Kill, Restart and Stop are for one goroutine
 // at a time.
 type Server struct {
-	daemon
+	service
 	bin       string
 	settings  []string
 	databases atomic.Int64
@@ -120,7 +120,7 @@ func (s *Server) start() error {
 	for _, setting := range s.settings {
 		args = append(args, "-c", setting)
 	}
-	return s.daemon.start(s.program("postgres"), args, syscall.SIGQUIT, s.isReady)
+	return s.service.start(s.program("postgres"), args, syscall.SIGQUIT, s.isReady)
 }
 
 // isReady goes by the server's own file, so that whoever won a race for the
@@ -129,7 +129,7 @@ func (s *Server) isReady() bool {
 	text, _ := os.ReadFile(s.file("data/postmaster.pid")) // not there at first
 	lines := strings.Split(string(text), "\n")
 	const pidLine, statusLine = 0, 7
-	return len(lines) > statusLine && lines[pidLine] == strconv.Itoa(s.process.Pid) &&
+	return len(lines) > statusLine && lines[pidLine] == strconv.Itoa(s.Pid()) &&
 		strings.TrimSpace(lines[statusLine]) == "ready"
 }
 

@@ -10,39 +10,29 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/delayqueue/delayqueue/internal/daemon"
 )
 
-const (
-	startTimeout = time.Minute
-
-	// Ports come from below the range that systems give to outgoing
-	// connections, so that none takes a killed server's port before it restarts.
-	firstPort, portCount = 12000, 10000
-
-	clusterBusOffset = 10000
-)
-
-var errPortTaken = errors.New("redistest: the port is taken")
+const firstPort, portCount = 12000, 10000
 
 // Server is one redis-server. Its methods are for one goroutine at a time,
 // except Addr, Port and Dir.
 type Server struct {
+	daemon.Process
 	program string
 	args    []string
 	dir     string
 	port    int
-	process *os.Process
-	exited  chan struct{}
 }
 
 // Start is Launch for a test: it fails the test on an error, and stops the
@@ -83,24 +73,13 @@ func Launch(args ...string) (*Server, error) {
 }
 
 // Addr returns the server's host and port.
-func (s *Server) Addr() string { return loopback(s.port) }
+func (s *Server) Addr() string { return daemon.Loopback(s.port) }
 
 // Port returns the server's port.
 func (s *Server) Port() int { return s.port }
 
 // Dir returns the folder that holds the server's files.
 func (s *Server) Dir() string { return s.dir }
-
-// Signal sends sig to the server, for example to freeze it.
-func (s *Server) Signal(sig os.Signal) error { return s.process.Signal(sig) }
-
-// Kill ends the server as kill -9 does and waits until it has gone. Its files stay.
-func (s *Server) Kill() {
-	if s.process != nil {
-		_ = s.process.Kill() // fails only if it has gone already
-		<-s.exited
-	}
-}
 
 // Restart kills the server if it runs, starts it again on the same port and
 // files, and waits until it has loaded them.
@@ -120,71 +99,23 @@ func (s *Server) startOnFreePort() error {
 	if err := os.WriteFile(s.file("redis.conf"), []byte("save \"\"\n"), 0o600); err != nil {
 		return fmt.Errorf("redistest: %w", err)
 	}
-	for range 100 {
-		s.port = firstPort + rand.N(portCount)
-		if !isFree(s.port) || !isFree(s.port+clusterBusOffset) {
-			continue
-		}
-		if err := s.start(); !errors.Is(err, errPortTaken) {
-			return err
-		}
-	}
-	return errors.New("redistest: found no free port on loopback")
+	return daemon.OnFreePort(firstPort, portCount, func(port int) error {
+		s.port = port
+		return s.start()
+	})
 }
 
 func (s *Server) start() error {
-	log, err := os.Create(s.file("redis.log"))
-	if err != nil {
-		return fmt.Errorf("redistest: %w", err)
-	}
-	defer func() { _ = log.Close() }() // only the server writes to it
-
 	cmd := exec.Command(s.program, append([]string{
 		s.file("redis.conf"), "--bind", "127.0.0.1", "--port", strconv.Itoa(s.port), "--dir", s.dir,
 	}, s.args...)...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, dieWithParent()
-
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// The "parent" of dieWithParent is a thread, which must outlive the server.
-		runtime.LockOSThread()
-		defer close(exited)
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait() // being killed is the normal end
-		}
-	}()
-	if err := <-started; err != nil {
-		return fmt.Errorf("redistest: %w", err)
-	}
-	s.process, s.exited = cmd.Process, exited
-	return s.awaitReady()
-}
-
-func (s *Server) awaitReady() error {
-	tick := time.NewTicker(5 * time.Millisecond)
-	defer tick.Stop()
-	timeout := time.After(startTimeout)
-	for !s.ownsPort() || !s.answers() {
-		select {
-		case <-tick.C:
-		case <-timeout:
-			return fmt.Errorf("redistest: the server did not answer within %v:\n%s", startTimeout, s.log())
-		case <-s.exited:
-			if strings.Contains(s.log(), "Address already in use") {
-				return fmt.Errorf("%w: %d", errPortTaken, s.port)
-			}
-			return fmt.Errorf("redistest: the server exited:\n%s", s.log())
-		}
-	}
-	return nil
+	return s.Start(cmd, s.file("redis.log"), syscall.SIGKILL, func() bool { return s.ownsPort() && s.answers() })
 }
 
 // ownsPort goes by the log, so that whoever won a race for the port is not
 // taken for this server.
 func (s *Server) ownsPort() bool {
-	log := s.log()
+	log := s.Log()
 	return strings.Contains(log, "Ready to accept connections") || strings.Contains(log, "Sentinel ID is")
 }
 
@@ -202,19 +133,4 @@ func (s *Server) answers() bool {
 	return err == nil && !strings.HasPrefix(reply, "-LOADING")
 }
 
-func (s *Server) log() string {
-	text, err := os.ReadFile(s.file("redis.log"))
-	if err != nil {
-		return err.Error()
-	}
-	return string(text)
-}
-
 func (s *Server) file(name string) string { return filepath.Join(s.dir, name) }
-
-func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-
-func isFree(port int) bool {
-	listener, err := net.Listen("tcp", loopback(port))
-	return err == nil && listener.Close() == nil
-}

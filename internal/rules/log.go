@@ -5,7 +5,7 @@ import (
 	"log/slog"
 )
 
-// LogDead is LogDeadWithStack without a stack.
+// LogDead is LogDeadWithStack without a stack. The released redisqueue calls it.
 func LogDead(logger *slog.Logger, id, topic string, attempt int, err error) {
 	LogDeadWithStack(logger, id, topic, attempt, err, nil)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// The stored forms of format 1, which docs/redis-layout.md describes and the
+// The stored forms of format 1, which doc.go describes and the
 // scripts share. Numbers are big-endian, and times are microseconds as doubles.
 const (
 	headLen      = 1 + 8 + 8 + 4 // lane, due time, sequence number, lost leases

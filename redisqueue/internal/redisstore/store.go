@@ -1,5 +1,3 @@
-// Package redisstore keeps a durable queue in Redis, in the format that
-// docs/redis-layout.md describes. Each call is one of the scripts in lua/.
 package redisstore
 
 import (

@@ -3,7 +3,7 @@ package mattn_test
 import (
 	"testing"
 
-	"github.com/delayqueue/delayqueue/sqlitequeue/drivertest"
+	"github.com/delayqueue/delayqueue/sqlitequeue/drivertest/internal/suite"
 	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitetest"
 )
 
@@ -11,4 +11,4 @@ var driver = sqlitetest.Driver{Name: "sqlite3", DSN: dsn}
 
 func TestContract(t *testing.T) { driver.RunContract(t) }
 
-func TestDriver(t *testing.T) { drivertest.Run(t, driver) }
+func TestDriver(t *testing.T) { suite.Run(t, driver) }

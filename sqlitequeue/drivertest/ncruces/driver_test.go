@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/delayqueue/delayqueue/sqlitequeue"
-	"github.com/delayqueue/delayqueue/sqlitequeue/drivertest"
+	"github.com/delayqueue/delayqueue/sqlitequeue/drivertest/internal/suite"
 	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitetest"
 )
 
@@ -12,4 +12,4 @@ var driver = sqlitetest.Driver{Name: "sqlite3", DSN: sqlitequeue.DSN}
 
 func TestContract(t *testing.T) { driver.RunContract(t) }
 
-func TestDriver(t *testing.T) { drivertest.Run(t, driver) }
+func TestDriver(t *testing.T) { suite.Run(t, driver) }

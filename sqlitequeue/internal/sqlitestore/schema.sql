@@ -44,7 +44,11 @@ CREATE TABLE IF NOT EXISTS delayqueue_pending (
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_pending_by_id ON delayqueue_pending (queue, id);
 CREATE INDEX IF NOT EXISTS delayqueue_pending_by_turn ON delayqueue_pending (queue, lane, due_at, sequence);
 
--- An id that a consumer holds, with the item that it claimed.
+-- An id that a consumer holds, with the item that it claimed. Its state is one of:
+--   running             it is pending again after a retry, a snooze or a lost lease
+--   canceled, replaced  it is running, but will not run again
+--   hooks               its outcome is stored, and OnError or OnDead is running
+--   completed           it has succeeded through Complete, and its handler goes on
 CREATE TABLE IF NOT EXISTS delayqueue_claims (
     queue       INTEGER NOT NULL,
     id          BLOB    NOT NULL,

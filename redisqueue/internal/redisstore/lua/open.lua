@@ -1,5 +1,5 @@
 -- The start of every script: the keys, the format check and the clock.
--- docs/redis-layout.md describes what is stored.
+-- ../doc.go describes what is stored.
 
 local META, ITEMS, HIGH, NORMAL, LOW, PARKED, OWNERS, RECEIPTS, OLD_RECEIPTS,
   DEAD, LETTERS, RUNNING, LEASES, TIMEOUTS = unpack(KEYS)

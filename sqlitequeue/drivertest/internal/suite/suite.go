@@ -1,7 +1,7 @@
-// Package drivertest tests sqlitequeue on the drivers that its own tests do not
-// use. It is a module so that users download none of them. Each driver has a
-// package, since both register the name "sqlite3".
-package drivertest
+// Package suite tests sqlitequeue on the drivers that its own tests do not
+// use. They are in a module of their own, so that users download none of them.
+// Each driver has a package, since both register the name "sqlite3".
+package suite
 
 import (
 	"bytes"

@@ -1,0 +1,75 @@
+// Package redisstore keeps a durable queue in Redis. docs/storage.md lists the
+// keys, and this comment has the rest of format 1.
+//
+// # Numbers
+//
+// Binary numbers are big-endian. A time is a double: microseconds since 1970 on the
+// server's clock, rounded up. That is exact back to 1685. An earlier time becomes the
+// next that a double can hold, and at the earliest -2⁶². A sequence number is a double
+// too. It comes before the id in the members of due:* and parked, so those with one
+// due time sort in the order of scheduling.
+//
+// # Meta
+//
+// Its values are decimal text, and a missing field is zero.
+//
+//	format    1
+//	sequence  the last sequence number given out
+//	cleared   sequence at the last Clear; a run with a number up to this counts as canceled
+//	paused    1 while the queue is paused
+//	rotate    when the receipts next age
+//	scheduled, replaced, canceled, succeeded, dead, failed, retried: the totals of Stats
+//
+// # Records
+//
+// A record is the value in items and in running. By offset and length:
+//
+//	 0  1  priority: 1 high, 2 normal, 3 low
+//	 1  8  due time
+//	 9  8  sequence number
+//	17  4  leases lost in a row
+//	21  8  attempt, from 1
+//	29  8  timeout in nanoseconds, or 0
+//	37  4  length of the topic
+//	41     the topic, and then the encoded value
+//
+// Bytes in items that are no record get a header with sequence number and attempt 0,
+// and end as a dead letter. A member of due:* whose record is missing, or has another
+// sequence number, is dropped when it falls due.
+//
+// A dead letter is the time of death; the id and the error's text, each after its
+// length in 4 bytes; and then the record. Its key is random text.
+//
+// # Owners
+//
+//	0  1  l running, c running but canceled, r running but replaced, h in hooks
+//	1  8  sequence number of the item that was claimed
+//	9     token: the consumer's random id, the number of the call that claimed,
+//	      @ and the time of the claim in decimal
+//
+// An outcome or a renewal counts only if it brings the owner's token. Other consumers
+// only compare tokens, and Running reads the time. A token may lack the @ and the time,
+// and StartedAt is then zero. In hooks, an id is only in owners and leases, beside
+// wherever the outcome put its item.
+//
+// # Receipts
+//
+// go-redis sends a command again when the reply is lost. So a sender numbers its calls,
+// and a receipt holds the latest number, as a double, and that call's answer. A call with
+// the same number gets the answer again, and one with a lower number is refused. Only the
+// sender reads the answer, so its form is no part of the format. The first write ten
+// minutes after the last ageing deletes receipts:old and renames receipts to it.
+//
+// # Scripts
+//
+// Each call is one script, put together from the files in lua/. It checks the type of
+// every key that it will change before it changes one, and adds before it removes.
+//
+// A call handles at most 128 items of each kind, or 512 renewals, and takes on no more
+// once it has read 512 KiB. Two things grow with the consumers' total Concurrency
+// instead: running lists all running ids, and exchange reads each item that it passes
+// over for being on its last lease.
+//
+// When an item becomes the first of its due:* set, or the queue is resumed, the script
+// sends the wait in microseconds to the shard channel PREFIX:{NAME}:wake.
+package redisstore
