@@ -6,12 +6,21 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 step() { printf '\n== %s\n' "$*"; }
 
-# in_each_module COMMAND... runs the command in the folder of each Go module.
-in_each_module() {
+# modernc is SQLite itself, translated to Go. The race detector would slow it many times over.
+unchecked='-gcflags=modernc.org/...=-race=false -d=checkptr=0'
+
+# modules prints the folder of each Go module.
+modules() {
   local file
-  for file in go.mod */go.mod */*/go.mod; do
-    step "$(dirname "$file"): $*"
-    (cd "$(dirname "$file")" && "$@")
+  for file in go.mod */go.mod */*/go.mod; do dirname "$file"; done
+}
+
+# in_each_module COMMAND... runs the command in each of them.
+in_each_module() {
+  local folder
+  for folder in $(modules); do
+    step "$folder: $*"
+    (cd "$folder" && "$@")
   done
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests every module, and all of our code with the race detector. Arguments go to `go test`.
+# Tests every module, and the libraries and examples with the race detector. Arguments go to `go test`.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -31,15 +31,18 @@ need "${POSTGRES_BIN:+$POSTGRES_BIN/}postgres" postgresql postgresql-server
 has google-chrome || need chromium chromium chromium
 need "$(go env CC)" "gcc libc6-dev" gcc # for the race detector
 
-# modernc is SQLite itself, translated to Go. The race detector would slow it many times over.
-unchecked='-gcflags=modernc.org/...=-race=false -d=checkptr=0'
-
+# test_module FOLDER ARGUMENTS... prints its output in one piece, as modules run side by side.
 test_module() {
-  local race=-race
-  # These two further builds of SQLite run no code of ours that the others do not.
-  [[ $PWD != */sqlitequeue/drivertest ]] || race=-race=false
+  local flags=(-race "$unchecked") output status=0
+  # These two run no library code that the others do not. .ci/run checks the benchmarks for races.
+  case $1 in benchmarks | sqlitequeue/drivertest) flags[0]=-race=false ;; esac
   # One package at a time, as several start real servers and processes.
-  go test "$race" "$unchecked" -p 1 -timeout 20m "$@" ./...
+  output=$(go test -C "$1" "${flags[@]}" -p 1 -timeout 20m "${@:2}" ./... 2>&1) || status=1
+  step "$1"$'\n'"$output"
+  return $status
 }
+export -f test_module step
+export unchecked GORACE=atexit_sleep_ms=0 # or each process would wait a second as it ends
 
-in_each_module test_module "$@"
+echo "Testing three modules at a time. On two cores that takes about ten minutes."
+modules | xargs -P 3 -I {} bash -c 'test_module "$@"' - {} "$@"

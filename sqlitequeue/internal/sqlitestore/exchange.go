@@ -185,7 +185,7 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 			}
 			suspectsWanted--
 		}
-		chosen, bytes = append(chosen, it), bytes+it.Item.Size()
+		chosen, bytes = append(chosen, it), bytes+it.Size()
 		return wantsMore(), err
 	}, selectDue, c.queue, a.Now.UnixMicro())
 
