@@ -115,7 +115,7 @@ func TestOpenNeedsASchema(t *testing.T) {
 
 // documentedGrants returns the statements of the docs, for this schema and role.
 func (w *world) documentedGrants(role string) string {
-	page := queuetest.Must(os.ReadFile("../docs/postgres-layout.md"))(w.T)
+	page := queuetest.Must(os.ReadFile("../docs/storage.md"))(w.T)
 	grants := regexp.MustCompile("(?s)```sql\n(GRANT.*?)```").FindSubmatch(page)
 	require.NotNil(w, grants)
 	return strings.NewReplacer("SCHEMA shop", "SCHEMA "+w.Name, "TO app", "TO "+role).Replace(string(grants[1]))
