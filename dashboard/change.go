@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/delayqueue/delayqueue"
 )
@@ -23,53 +22,47 @@ func (s *site) serveChange(w http.ResponseWriter, r *http.Request, q Watched) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
 	ctx, cancel := withStoreTimeout(r)
 	defer cancel()
-	s.serveQueue(w, r, q, q.change(ctx, r.PostFormValue("do"), parseID(r.PostFormValue("target"))))
+	s.serveQueue(w, r, q, q.source.change(ctx, r.PostFormValue("do"), parseID(r.PostFormValue("target"))))
 }
 
 // change does one thing to the queue, or to the item or dead letter that target names.
-func (q Watched) change(ctx context.Context, do, target string) result {
-	if changed, known := q.source.change(ctx, do, target); known {
-		return changed
-	}
+func (q typed[T]) change(ctx context.Context, do, target string) result {
 	const letterIsGone = "That dead letter is gone already."
+	shown := showID(target)
 	switch {
-	case target == "", q.letters == nil:
-	case do == "requeue":
-		return resultOf(q.letters.Requeue(ctx, target), "Requeued the dead letter. Its item is due now.", letterIsGone)
-	case do == "delete":
-		return resultOf(unlessFound(q.letters.DeleteDead(ctx, target)), "Deleted the dead letter.", letterIsGone)
+	case do == "pause":
+		return resultOf(q.queue.Pause(ctx), "Paused. Running attempts go on.", "")
+	case do == "resume":
+		return resultOf(q.queue.Resume(ctx), "Resumed.", "")
+	case target == "":
+	case do == "run" && q.isDue(ctx, target): // to reschedule it would put it behind all that are due
+		return result{http.StatusOK, shown + " is due already, and keeps its place."}
+	case do == "run":
+		return resultOf(q.queue.Reschedule(ctx, target, 0), shown+" is due now.", shown+" is no longer pending.")
+	case do == "cancel":
+		return resultOf(unlessFound(q.queue.Cancel(ctx, target)),
+			"Canceled "+shown+".", shown+" is no longer pending. If it is running, that attempt is its last.")
+	case do == "requeue" && q.stored != nil:
+		return resultOf(q.stored.Requeue(ctx, target), "Requeued the dead letter. Its item is due now.", letterIsGone)
+	case do == "delete" && q.stored != nil:
+		return resultOf(unlessFound(q.stored.DeleteDead(ctx, target)), "Deleted the dead letter.", letterIsGone)
 	}
 	return result{http.StatusBadRequest, "Nothing was changed. Send do=pause or resume, do=run or cancel with an id as target, " +
 		"or do=requeue or delete with a dead letter's key."}
 }
 
-func (q typed[T]) change(ctx context.Context, do, id string) (_ result, known bool) {
-	shown := showID(id)
-	switch {
-	case do == "pause":
-		return resultOf(q.queue.Pause(ctx), "Paused. Running attempts go on.", ""), true
-	case do == "resume":
-		return resultOf(q.queue.Resume(ctx), "Resumed.", ""), true
-	case id == "":
-	case do == "run" && q.isDue(ctx, id): // to reschedule it would put it behind all that are due
-		return result{http.StatusOK, shown + " is due already, and keeps its place."}, true
-	case do == "run":
-		return resultOf(q.queue.Reschedule(ctx, id, 0), shown+" is due now.", shown+" is no longer pending."), true
-	case do == "cancel":
-		return resultOf(unlessFound(q.queue.Cancel(ctx, id)),
-			"Canceled "+shown+".", shown+" is no longer pending. If it is running, that attempt is its last."), true
-	}
-	return result{}, false
-}
-
-// isDue also asks for the lag, since the queue's clock may be a mock that shows 1970.
+// isDue goes by the queue's clock, which may be a server's or a mock. While there
+// is a lag, that clock shows the first item's time plus the lag.
 func (q typed[T]) isDue(ctx context.Context, id string) bool {
 	it, found, _ := q.queue.Get(ctx, id) // an undecodable item has its time too
-	if !found || it.DueAt.After(time.Now()) {
+	if !found {
 		return false
 	}
-	stats, err := q.queue.Stats(ctx)
-	return err == nil && stats.Lag > 0
+	for first := range q.next(ctx) {
+		stats, err := q.queue.Stats(ctx)
+		return err == nil && stats.Lag > 0 && !it.DueAt.After(first.DueAt.Add(stats.Lag))
+	}
+	return false
 }
 
 func unlessFound(found bool, err error) error {

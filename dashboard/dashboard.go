@@ -22,6 +22,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // storeTimeout is how long a queue has to answer before it shows as down.
@@ -32,7 +35,7 @@ const (
 	maxFormSize = 64 << 10
 
 	// maxSoughtLen is above the length of any id, so what is cut finds nothing.
-	maxSoughtLen = 1100
+	maxSoughtLen = rules.MaxIDLen + utf8.UTFMax
 
 	// assetPath can be no queue's, since a name has no slash.
 	assetPath = "-/"

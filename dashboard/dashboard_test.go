@@ -192,12 +192,24 @@ func TestRunNowKeepsThePlaceOfAnItemThatIsDue(t *testing.T) {
 	assert.Equal(t, before, s.queue.Pending())
 }
 
-func TestRunNowWorksOnAMockClock(t *testing.T) {
-	s := newSite(t, newQueue(t, queuetest.Succeed, delayqueue.Options[string]{Clock: clock.NewMock()}), everything)
-	require.NoError(t, s.queue.Schedule("a", "", time.Hour))
-	s.assertChange("run", "a", http.StatusOK, "a is due now")
-	require.NoError(t, s.queue.WaitIdle(t.Context()))
-	assert.EqualValues(t, 1, s.queue.Stats().Succeeded)
+func TestRunNowGoesByTheQueuesClock(t *testing.T) {
+	for _, start := range []time.Time{queuetest.Past, queuetest.Future} {
+		mock := clock.NewMock()
+		mock.Set(start)
+		s := newSite(t, newQueue(t, queuetest.Succeed, delayqueue.Options[string]{Clock: mock}), everything)
+		s.queue.Pause()
+		for id, delay := range map[string]time.Duration{"first": time.Second, "late": time.Minute, "ahead": 2 * time.Hour, "far": 3 * time.Hour} {
+			require.NoError(t, s.queue.Schedule(id, "", delay))
+		}
+		s.assertChange("run", "far", http.StatusOK, "is due now")
+		mock.Add(time.Hour)
+		s.assertChange("run", "late", http.StatusOK, "is due already")
+		s.assertChange("run", "ahead", http.StatusOK, "is due now")
+
+		s.queue.Resume()
+		require.NoError(t, s.queue.WaitIdle(t.Context()))
+		assert.EqualValues(t, 4, s.queue.Stats().Succeeded)
+	}
 }
 
 // cannotListRunning is a queue whose store fails in the middle of a request.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"reflect"
 	"slices"
 	"time"
@@ -77,18 +78,28 @@ func (q typed[T]) running(ctx context.Context, sought *lookup) *list {
 	return result
 }
 
-func (q typed[T]) upcoming(ctx context.Context) *list {
-	result := &list{Rows: []row{}}
-	if q.stored == nil {
+// next yields the first pending items, and goes on after a value that cannot be
+// decoded. Any other error comes last, without an id.
+func (q typed[T]) next(ctx context.Context) iter.Seq2[delayqueue.Item[T], error] {
+	if q.stored != nil {
+		return q.stored.Pending(ctx)
+	}
+	return func(yield func(delayqueue.Item[T], error) bool) {
 		items, err := q.queue.Upcoming(ctx, listLen)
 		for _, it := range items {
-			result.Rows = append(result.Rows, q.row(it, true))
+			if !yield(it, nil) {
+				return
+			}
 		}
-		result.Problem = showError(err)
-		return result
+		if err != nil {
+			yield(delayqueue.Item[T]{}, err)
+		}
 	}
-	// Unlike Upcoming, this goes on after a value that cannot be decoded.
-	for it, err := range q.stored.Pending(ctx) {
+}
+
+func (q typed[T]) upcoming(ctx context.Context) *list {
+	result := &list{Rows: []row{}}
+	for it, err := range q.next(ctx) {
 		if it.ID == "" {
 			result.Problem = showError(err)
 		} else if result.Rows = append(result.Rows, q.row(it, err == nil)); len(result.Rows) == listLen {

@@ -35,32 +35,26 @@ type Queue[T any] interface {
 	Reschedule(ctx context.Context, id string, delay time.Duration) error
 }
 
-// A durable queue has these too.
-type (
-	durableQueue[T any] interface {
-		letterControl
-		Pending(ctx context.Context) iter.Seq2[delayqueue.Item[T], error]
-		RecentDead(ctx context.Context, n int) ([]durable.DeadLetter[T], error)
-	}
-	letterControl interface {
-		DeadLen(ctx context.Context) (int, error)
-		Requeue(ctx context.Context, key string) error
-		DeleteDead(ctx context.Context, key string) (bool, error)
-	}
-)
+// durableQueue is what a durable queue has beyond [Queue].
+type durableQueue[T any] interface {
+	Pending(ctx context.Context) iter.Seq2[delayqueue.Item[T], error]
+	RecentDead(ctx context.Context, n int) ([]durable.DeadLetter[T], error)
+	DeadLen(ctx context.Context) (int, error)
+	Requeue(ctx context.Context, key string) error
+	DeleteDead(ctx context.Context, key string) (bool, error)
+}
 
 // Watched is a queue under its name, for [New].
 type Watched struct {
-	name    string
-	source  source
-	letters letterControl // nil if the queue keeps none
+	name   string
+	source source
 }
 
 // source is a [Queue] whose values' type no longer shows.
 type source interface {
 	summarize(ctx context.Context, name string) summary
 	fillLists(ctx context.Context, view *queueView, showValues bool)
-	change(ctx context.Context, do, id string) (changed result, known bool)
+	change(ctx context.Context, do, target string) result
 }
 
 // typed is the source of a queue of T.
@@ -77,7 +71,7 @@ func Watch[T any](name string, q Queue[T]) Watched {
 		return Watched{name: name}
 	}
 	stored, _ := q.(durableQueue[T])
-	return Watched{name: name, source: typed[T]{queue: q, stored: stored}, letters: stored}
+	return Watched{name: name, source: typed[T]{queue: q, stored: stored}}
 }
 
 func (q typed[T]) summarize(ctx context.Context, name string) summary {
