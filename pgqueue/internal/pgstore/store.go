@@ -1,7 +1,7 @@
 // Package pgstore keeps a queue in PostgreSQL.
 //
-// The rules are in the functions under sql/. Each call is one round trip that
-// commits by itself, so a process that freezes holds no lock.
+// The rules are in the functions under sql/. Each round trip commits by itself,
+// so a process that freezes holds no lock.
 package pgstore
 
 import (
