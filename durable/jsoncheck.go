@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // This file finds what encoding/json accepts but does not bring back.
@@ -27,7 +29,7 @@ func mayHoldReplacement(data []byte) bool {
 func holdsInvalidText(root reflect.Value) (found bool) {
 	walk(root, func(v reflect.Value, w *walker) step {
 		isStringKey := w.atMapKey && v.Kind() == reflect.String // JSON writes these as they are
-		if self, ok := as[json.Marshaler](v); ok {
+		if self, ok := as[json.Marshaler](v); ok && !isEnvelope(v.Type()) {
 			// There is no telling which fields it writes, so its output decides
 			// whether to look at all of them.
 			if data, err := self.MarshalJSON(); err != nil || !mayHoldReplacement(data) {
@@ -102,7 +104,16 @@ func hasInterface(root reflect.Type) (found bool) {
 
 func marshalsItself(t reflect.Type) bool {
 	pointer := reflect.PointerTo(t)
-	return t.Implements(jsonMarshaler) || t.Implements(textMarshaler) || pointer.Implements(jsonMarshaler) || pointer.Implements(textMarshaler)
+	return !isEnvelope(t) &&
+		(t.Implements(jsonMarshaler) || t.Implements(textMarshaler) || pointer.Implements(jsonMarshaler) || pointer.Implements(textMarshaler))
+}
+
+// isEnvelope reports whether t, or what it points at, is marked with [rules.Envelope].
+func isEnvelope(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type == reflect.TypeFor[rules.Envelope]()
 }
 
 // isOpaque reports whether t is a struct that can hold data but has no exported

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"strings"
+	"fmt"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // Traced is a value together with the trace of the request that scheduled it.
@@ -18,17 +20,27 @@ import (
 // a T that was stored bare, so a durable queue can change from T to Traced[T]
 // with items in it. The default codec's checks apply to Value as they did to T.
 //
-// Deploy the consumers first. One that still expects a T fails to decode a Traced
-// or, if T is a struct, runs its handler on the zero value.
+// Deploy the consumers first. One that still expects a T cannot decode a Traced,
+// and makes the item a dead letter, unless T is any or []any, which take the envelope.
 type Traced[T any] struct {
-	// It has no MarshalJSON, since the default codec does not look into a type that has.
+	_ rules.Envelope
 
-	Value T `json:"otelqueue.value"`
+	Value T
 
 	// TraceParent and TraceState are the W3C headers of those names. They are
 	// empty if there was no span, or if the value was stored bare.
-	TraceParent string `json:"otelqueue.traceparent,omitempty"`
-	TraceState  string `json:"otelqueue.tracestate,omitempty"`
+	TraceParent string
+	TraceState  string
+}
+
+// A Traced is stored as an array of the label and the contents. As an object it
+// would pass for any struct, and an old consumer's handler would get a zero value.
+const label = `"otelqueue.Traced"`
+
+type contents[T any] struct {
+	Value       T      `json:"value"`
+	TraceParent string `json:"traceparent,omitempty"`
+	TraceState  string `json:"tracestate,omitempty"`
 }
 
 // WithTrace returns value with the span that ctx has, if any. Baggage is left out.
@@ -38,38 +50,35 @@ func WithTrace[T any](ctx context.Context, value T) Traced[T] {
 	return Traced[T]{Value: value, TraceParent: headers["traceparent"], TraceState: headers["tracestate"]}
 }
 
-// UnmarshalJSON reads an object as a Traced if it has the key "otelqueue.value" and
-// all its keys start with "otelqueue.", and anything else as a bare T. As in the
-// default codec, a number inside an interface value becomes a [json.Number].
-func (t *Traced[T]) UnmarshalJSON(data []byte) error {
-	stored := envelope[json.RawMessage]{Value: data}
-	if isEnvelope(data) {
-		stored.Value = nil // or the decoder would write into data
-		if err := json.Unmarshal(data, &stored); err != nil {
-			return err
-		}
+// MarshalJSON writes ["otelqueue.Traced",{"value":…,"traceparent":…,"tracestate":…}],
+// without the headers that are empty.
+func (t Traced[T]) MarshalJSON() ([]byte, error) {
+	// By pointer, so that the value's methods with pointer receivers apply.
+	data, err := json.Marshal(&contents[T]{t.Value, t.TraceParent, t.TraceState})
+	if err != nil {
+		return nil, err
 	}
+	return fmt.Appendf(nil, "[%s,%s]", label, data), nil
+}
+
+// UnmarshalJSON reads what [Traced.MarshalJSON] writes, and anything else as a bare T.
+// As in the default codec, a number inside an interface value becomes a [json.Number].
+func (t *Traced[T]) UnmarshalJSON(data []byte) error {
+	stored := contentsOf(data)
 	*t = Traced[T]{TraceParent: stored.TraceParent, TraceState: stored.TraceState}
 	decoder := json.NewDecoder(bytes.NewReader(stored.Value))
 	decoder.UseNumber()
 	return decoder.Decode(&t.Value)
 }
 
-// envelope is a Traced without its methods.
-type envelope[T any] Traced[T]
-
-// isEnvelope reads the keys as they are. A struct would ignore their case, and any others.
-func isEnvelope(data []byte) bool {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(data, &fields) != nil || fields["otelqueue.value"] == nil {
-		return false
+func contentsOf(data []byte) contents[json.RawMessage] {
+	var parts []json.RawMessage
+	var stored contents[json.RawMessage]
+	if json.Unmarshal(data, &parts) == nil && len(parts) == 2 && string(parts[0]) == label &&
+		json.Unmarshal(parts[1], &stored) == nil && stored.Value != nil {
+		return stored
 	}
-	for key := range fields {
-		if !strings.HasPrefix(key, "otelqueue.") {
-			return false
-		}
-	}
-	return true
+	return contents[json.RawMessage]{Value: data}
 }
 
 func (t *Traced[T]) origin() trace.SpanContext {

@@ -107,27 +107,39 @@ func assertSurvives[T any](t *testing.T, value T) {
 
 func TestAValueComesBackWhetherItWasStoredBareOrNot(t *testing.T) {
 	assertSurvives(t, 41)
-	assertSurvives(t, "otelqueue.value")
+	assertSurvives(t, "otelqueue.Traced")
 	assertSurvives(t, []byte{0xff})
 	assertSurvives(t, (*int)(nil))
 	assertSurvives(t, struct{}{})
 	assertSurvives(t, struct{ Value, TraceParent string }{"looks like", "an envelope"})
-	assertSurvives(t, map[string]int{"otelqueue.traceparent": 1})
-	assertSurvives(t, map[string]int{"OTELQUEUE.VALUE": 1})
-	assertSurvives(t, map[string]int{"otelqueue.value": 1, "other": 2})
+	assertSurvives(t, []string{"otelqueue.Traced", "value"})
+	assertSurvives(t, []any{"otelqueue.Traced", map[string]any{"traceparent": "no value"}})
+	assertSurvives(t, []any{"otelqueue.Traced", map[string]any{"value": "a"}, "a third part"})
+	assertSurvives(t, []any{"another label", map[string]any{"value": "a"}})
 	assertSurvives(t, []any{json.Number("18446744073709551615")})
 	assertSurvives(t, *big.NewInt(41)) // whose methods have pointer receivers
 
-	_, _, err := queueOn[otelqueue.Traced[int]](t, &slot{bytes: []byte(`{"otelqueue.value":"text"}`)}).Get(t.Context(), "a")
+	_, _, err := queueOn[otelqueue.Traced[int]](t, &slot{bytes: []byte(`["otelqueue.Traced",{"value":"text"}]`)}).Get(t.Context(), "a")
 	assert.ErrorContains(t, err, "cannot decode")
 }
 
-// This is why consumers deploy first.
-func TestAnOldConsumerReadsAStructAsZero(t *testing.T) {
-	type order struct{ ID int }
+func assertOldConsumerRefuses[T any](t *testing.T, value T) {
+	t.Helper()
 	s := new(slot)
-	require.NoError(t, put(t, s, otelqueue.WithTrace(t.Context(), order{41})))
-	assert.Zero(t, take[order](t, s).Value)
+	require.NoError(t, put(t, s, otelqueue.WithTrace(t.Context(), value)))
+	_, _, err := queueOn[T](t, s).Get(t.Context(), "a")
+	assert.ErrorContains(t, err, "cannot decode", "%T", value)
+}
+
+func TestAnOldConsumerDoesNotMistakeAnEnvelopeForItsValue(t *testing.T) {
+	type order struct{ ID int }
+	assertOldConsumerRefuses(t, order{41})
+	assertOldConsumerRefuses(t, &order{41})
+	assertOldConsumerRefuses(t, []order{{41}})
+	assertOldConsumerRefuses(t, map[string]any{"id": 41})
+	assertOldConsumerRefuses(t, []string{"41"})
+	assertOldConsumerRefuses(t, "41")
+	assertOldConsumerRefuses(t, 41)
 }
 
 func TestTheDefaultCodecStillChecksTheValue(t *testing.T) {
@@ -135,5 +147,9 @@ func TestTheDefaultCodecStillChecksTheValue(t *testing.T) {
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, "a\xffb")), "not valid UTF-8")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ Cause error }{queuetest.ErrFailed})), "Cause")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ hidden int }{1})), "exported")
+	assert.ErrorContains(t, put(t, s, &otelqueue.Traced[error]{Value: queuetest.ErrFailed}), "interface type")
+	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, make(chan int))), "unsupported type")
 	assert.Empty(t, s.bytes)
+
+	assert.NoError(t, put(t, s, otelqueue.WithTrace(ctx, struct{ Name, notStored string }{"\ufffd", "\xff"})))
 }
