@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/mattn/go-sqlite3 v1.14.53
 	github.com/ncruces/go-sqlite3 v0.38.0
-	github.com/delayqueue/delayqueue v0.0.0-20261226121456-566a1989d46b
+	github.com/delayqueue/delayqueue v0.0.0-20261229141917-e775dbe7de29
 	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0
 	github.com/stretchr/testify v1.12.1
 )
