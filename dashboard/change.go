@@ -58,7 +58,10 @@ func (q typed[T]) isDue(ctx context.Context, id string) bool {
 	if !found {
 		return false
 	}
-	for first := range q.next(ctx) {
+	for first, err := range q.next(ctx) {
+		if err != nil && first.ID == "" {
+			break
+		}
 		stats, err := q.queue.Stats(ctx)
 		return err == nil && stats.Lag > 0 && !it.DueAt.After(first.DueAt.Add(stats.Lag))
 	}
