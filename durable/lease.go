@@ -89,14 +89,15 @@ func (c *consumer[T]) holds(l *lease) bool {
 	return state == held
 }
 
-func (c *consumer[T]) renewLeases(ctx context.Context) {
+// renewLeases returns at stop, but leaves the renewals under way to ctx.
+func (c *consumer[T]) renewLeases(ctx context.Context, stop <-chan struct{}) {
 	tick := time.NewTicker(c.renewalInterval())
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
 			c.startRenewals(ctx)
-		case <-ctx.Done():
+		case <-stop:
 			return
 		}
 	}
@@ -109,7 +110,7 @@ func (c *consumer[T]) startRenewals(ctx context.Context) {
 	all := slices.Collect(maps.Keys(c.leases))
 	c.mu.Unlock()
 	for leases := range slices.Chunk(all, store.MaxRenewals) {
-		go c.renew(ctx, leases)
+		c.background.Go(func() { c.renew(ctx, leases) })
 	}
 }
 

@@ -107,6 +107,7 @@ type consumer[T any] struct {
 	log          *slog.Logger
 	workers      goroutinePool
 	starting     sync.WaitGroup  // workers that have a claim and have not begun
+	background   sync.WaitGroup  // the listener and the renewals
 	values       context.Context // Run's context without its end
 	claiming     context.Context // ends when no more items are to be claimed
 	stopClaiming context.CancelFunc
@@ -168,22 +169,31 @@ func (c *consumer[T]) consume() error {
 	}
 	ctx, hangUp := context.WithCancel(c.values)
 	defer hangUp()
-	go c.store.Listen(ctx, c.wakeAfter)
-	go c.renewLeases(ctx)
+	exchanging, endExchanging := context.WithCancel(ctx)
+	c.background.Go(func() { c.store.Listen(exchanging, c.wakeAfter) })
+	c.background.Go(func() { c.renewLeases(ctx, exchanging.Done()) })
 	go c.stopInStages(ctx, hangUp)
 
 	err := c.exchangeLoop(ctx)
 	c.abandonWorkers()
 	if ctx.Err() != nil {
-		return nil
+		err = nil
 	}
+
+	// The user may close the store and delete its files next, so what still
+	// uses it gets the rest of stopTimeout to end in.
+	endExchanging()
+	go func() {
+		c.background.Wait()
+		hangUp()
+	}()
+	<-ctx.Done()
 	return err
 }
 
 func (c *consumer[T]) stopping() bool { return c.claiming.Err() != nil }
 
-// stopInStages limits how long the exchange loop may take to finish once
-// claiming has ended.
+// stopInStages limits how long Run may take to finish once claiming has ended.
 func (c *consumer[T]) stopInStages(ctx context.Context, hangUp func()) {
 	<-c.claiming.Done()
 	c.mu.Lock()

@@ -198,6 +198,35 @@ func TestAStopIsBoundedWhenTheStoreHangs(t *testing.T) {
 	}
 }
 
+// A user may delete a database's folder next, as t.TempDir does.
+func TestAStopWaitsForItsListenerAndItsRenewals(t *testing.T) {
+	for name, test := range map[string]struct{ listener, renewal, want time.Duration }{
+		"a slow listener":       {time.Second, 0, time.Second},
+		"a slow renewal":        {0, time.Second, time.Second},
+		"a listener that hangs": {time.Minute, 0, 2 * time.Second},
+		"a renewal that hangs":  {0, time.Minute, 2 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.server.unlistenTime = test.listener
+				w.load(1)
+				p, renewing := w.process(options{}), make(chan struct{})
+				r := p.run(queuetest.NewStage(w.T).Handle)
+				p.link.route(only("Extend", func(c storeCall) error {
+					close(renewing)
+					return slow(test.renewal)(c)
+				}))
+				<-renewing
+				closedAt := time.Now()
+				require.NoError(w, p.Close())
+				assert.Equal(w, test.want, time.Since(closedAt))
+				require.NoError(w, <-r.result)
+				assert.Equal(w, delayqueue.Stats{Scheduled: 1, Pending: 1}, w.stats())
+			})
+		})
+	}
+}
+
 func TestAStopWaitsOutAShortOutageForItsOutcomes(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.load(1)

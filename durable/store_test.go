@@ -28,7 +28,8 @@ type server struct {
 	listeners map[*session]func(time.Duration)
 	held      map[string]bool // ids that an open transaction has written
 
-	gathersWrites bool // for the processes that are made from now on
+	gathersWrites bool          // for the processes that are made from now on
+	unlistenTime  time.Duration // how long Listen goes on once its context has ended
 }
 
 type entry struct {
@@ -242,6 +243,7 @@ func (s *session) Listen(ctx context.Context, wake func(time.Duration)) {
 	wake(0)
 
 	<-ctx.Done()
+	time.Sleep(s.unlistenTime)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.listeners, s)

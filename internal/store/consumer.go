@@ -22,7 +22,7 @@ type Consumer interface {
 
 	// Listen calls wake with the time until an item may be due, whenever that
 	// may be sooner than the last answer said. It returns when ctx ends, which
-	// has no deadline and ends with the Run. Polling covers what it misses.
+	// has no deadline, and Run waits for that. Polling covers what it misses.
 	Listen(ctx context.Context, wake func(wait time.Duration))
 }
 
