@@ -7,7 +7,7 @@ require (
 	github.com/jellydator/ttlcache/v3 v3.4.1
 	github.com/redis/go-redis/v9 v9.22.0
 	github.com/riverqueue/river/riverdriver v0.51.2
-	github.com/delayqueue/delayqueue v0.0.0-20261229141917-e775dbe7de29
+	github.com/delayqueue/delayqueue v0.0.0-20261229155059-345c170d4343
 	github.com/stretchr/testify v1.12.1
 	github.com/zeromicro/go-zero v1.10.3
 	k8s.io/client-go v0.37.2

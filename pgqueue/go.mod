@@ -6,7 +6,7 @@ require (
 	github.com/benbjohnson/clock v1.3.5
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/jackc/puddle/v2 v2.2.3
-	github.com/delayqueue/delayqueue v0.0.0-20261229141917-e775dbe7de29
+	github.com/delayqueue/delayqueue v0.0.0-20261229155059-345c170d4343
 	github.com/stretchr/testify v1.12.1
 )
 

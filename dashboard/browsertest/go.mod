@@ -14,7 +14,7 @@ require (
 	github.com/go-rod/rod v0.116.2
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.22.0
-	github.com/delayqueue/delayqueue v0.0.0-20261229141917-e775dbe7de29
+	github.com/delayqueue/delayqueue v0.0.0-20261229155059-345c170d4343
 	github.com/delayqueue/delayqueue/pgqueue v0.0.0
 	github.com/delayqueue/delayqueue/redisqueue v0.0.0
 	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0

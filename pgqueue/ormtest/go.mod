@@ -6,7 +6,7 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/jmoiron/sqlx v1.4.0
 	github.com/lib/pq v1.12.3
-	github.com/delayqueue/delayqueue v0.0.0-20261229141917-e775dbe7de29
+	github.com/delayqueue/delayqueue v0.0.0-20261229155059-345c170d4343
 	github.com/delayqueue/delayqueue/pgqueue v0.0.0
 	github.com/stretchr/testify v1.12.1
 	gorm.io/driver/postgres v1.6.3

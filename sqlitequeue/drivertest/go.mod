@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/mattn/go-sqlite3 v1.14.53
 	github.com/ncruces/go-sqlite3 v0.38.0
-	github.com/delayqueue/delayqueue v0.0.0-20261229141917-e775dbe7de29
+	github.com/delayqueue/delayqueue v0.0.0-20261229155059-345c170d4343
 	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0
 	github.com/stretchr/testify v1.12.1
 )
