@@ -64,18 +64,9 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 		changed: make(chan struct{}),
 	}
 	if q.opts.Codec == nil {
-		q.opts.Codec = q.defaultCodec(driver.AcceptsLossyValues)
+		q.opts.Codec = newJSONCodec[T]()
 	}
 	return q, nil
-}
-
-func (q *Queue[T]) defaultCodec(acceptLoss bool) Codec[T] {
-	if !acceptLoss {
-		return newJSONCodec[T](nil)
-	}
-	return newJSONCodec[T](func(loss error) {
-		q.logger().Warn(q.pkg.says("stored a value that will not come back as it is"), "error", loss)
-	})
 }
 
 func (q *Queue[T]) logger() *slog.Logger {

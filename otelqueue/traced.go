@@ -8,8 +8,6 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
-
-	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // Traced is a value together with the trace of the request that scheduled it.
@@ -20,11 +18,10 @@ import (
 // a T that was stored bare, so a durable queue can change from T to Traced[T]
 // with items in it. The default codec's checks apply to Value as they did to T.
 //
-// Deploy the consumers first. One that still expects a T cannot decode a Traced,
-// and makes the item a dead letter, unless T is any or []any, which take the envelope.
+// A consumer that still expects a T cannot decode a Traced. Its attempt fails, and
+// the item is retried until an upgraded consumer gets it. But if T is any or []any,
+// such a consumer's handler gets the envelope, so upgrade those consumers first.
 type Traced[T any] struct {
-	_ rules.Envelope
-
 	Value T
 
 	// TraceParent and TraceState are the W3C headers of those names. They are

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -146,10 +147,10 @@ func TestTheDefaultCodecStillChecksTheValue(t *testing.T) {
 	ctx, s := t.Context(), new(slot)
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, "a\xffb")), "not valid UTF-8")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ Cause error }{queuetest.ErrFailed})), "Cause")
-	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ hidden int }{1})), "exported")
-	assert.ErrorContains(t, put(t, s, &otelqueue.Traced[error]{Value: queuetest.ErrFailed}), "interface type")
+	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ hidden int }{1})), "the field Value.hidden")
+	assert.ErrorContains(t, put(t, s, &otelqueue.Traced[error]{Value: queuetest.ErrFailed}), "the field Value ")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, make(chan int))), "unsupported type")
 	assert.Empty(t, s.bytes)
 
-	assert.NoError(t, put(t, s, otelqueue.WithTrace(ctx, struct{ Name, notStored string }{"\ufffd", "\xff"})))
+	assert.NoError(t, put(t, s, otelqueue.WithTrace(ctx, struct{ At time.Time }{time.Now()})))
 }

@@ -52,9 +52,8 @@ func New[T any](client redis.UniversalClient, name string, opts *Options[T]) (*Q
 		return nil, err
 	}
 	engine, err := durable.New(store.Driver{
-		Package:            packageName,
-		Queue:              name,
-		AcceptsLossyValues: true,
+		Package: packageName,
+		Queue:   name,
 		Open: func(settings store.Settings) (store.Store, error) {
 			return redisstore.New(client, prefix, name, settings), nil
 		},

@@ -28,10 +28,6 @@ type Driver struct {
 	Queue   string // the queue's name, for the log
 	Place   string // what the log calls the store; "the server" if empty
 
-	// AcceptsLossyValues has the default codec warn of a value that JSON cannot
-	// bring back, where it would refuse it.
-	AcceptsLossyValues bool
-
 	// GathersWrites is for a store where a batch costs far more than its writes,
 	// as when it waits for a disk. The engine then prefers few, full batches to
 	// keeping the store busy.
@@ -45,7 +41,7 @@ type Driver struct {
 type Settings struct {
 	Clock      clock.Clock   // nil for the store's own
 	MaxPending int           // zero for no limit
-	MaxDead    int           // older dead letters are deleted
+	MaxDead    int           // older dead letters are deleted; zero for no limit
 	Lease      time.Duration // how long a claim or a renewal lasts
 	Timeout    time.Duration // for Stats.Overrun, where an item has none; zero for no limit
 

@@ -1,0 +1,289 @@
+package durable
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+)
+
+// This file compares a value that was sent through JSON with the one that came back.
+
+// loss is a part of a value that did not come back. Its text never quotes the value.
+type loss struct {
+	path   []string // the fields that lead to it
+	advice string
+}
+
+func (l *loss) Error() string {
+	return fmt.Sprintf("%s would not come back from JSON as it is; %s, or use another Codec", placeOf(l.path), l.advice)
+}
+
+func placeOf(path []string) string {
+	if len(path) == 0 {
+		return "the value"
+	}
+	return "the field " + strings.Join(path, ".")
+}
+
+func lossUnless(same bool) *loss {
+	if same {
+		return nil
+	}
+	return &loss{advice: "check its tag, and any MarshalJSON or MarshalText method of its type or of an embedded one"}
+}
+
+// findLoss returns the first part of sent that got lacks, or nil. [Codec] lists the
+// differences that do not count.
+func findLoss(sent, got reflect.Value) *loss { return new(comparison).values(sent, got) }
+
+type comparison struct {
+	// entered has the pairs of pointers, maps and slices that are being compared or
+	// have been. A type that unmarshals itself can rebuild a cycle.
+	entered map[pair]bool
+}
+
+type pair struct {
+	typ       reflect.Type
+	sent, got uintptr
+	length    int
+}
+
+// enter reports whether this is the first time that the comparison meets the pair.
+func (c *comparison) enter(sent, got reflect.Value, length int) bool {
+	p := pair{sent.Type(), sent.Pointer(), got.Pointer(), length}
+	if c.entered[p] {
+		return false
+	}
+	if c.entered == nil {
+		c.entered = make(map[pair]bool)
+	}
+	c.entered[p] = true
+	return true
+}
+
+// values compares two values of one type.
+func (c *comparison) values(sent, got reflect.Value) *loss {
+	if sent.Type() == reflect.TypeFor[time.Time]() && sent.CanInterface() {
+		a, _ := reflect.TypeAssert[time.Time](sent)
+		b, _ := reflect.TypeAssert[time.Time](got)
+		return lossUnless(a.Equal(b))
+	}
+	lost := c.parts(sent, got)
+	if lost != nil && marshalsItself(sent.Type()) && isEqualByItsOwnRules(sent, got) {
+		return nil
+	}
+	return lost
+}
+
+func (c *comparison) parts(sent, got reflect.Value) *loss {
+	switch sent.Kind() {
+	case reflect.Struct:
+		return c.fields(sent, got)
+	case reflect.Slice, reflect.Array:
+		return c.elements(sent, got, c.values)
+	case reflect.Map:
+		return c.entries(sent, got, c.values)
+	case reflect.Interface:
+		return c.untyped(sent, got)
+	case reflect.Pointer:
+		if sent.IsNil() || got.IsNil() || !c.enter(sent, got, 0) {
+			return lossUnless(sent.IsNil() == got.IsNil())
+		}
+		return c.values(sent.Elem(), got.Elem())
+	case reflect.Func, reflect.Chan:
+		return lossUnless(sent.IsNil() == got.IsNil())
+	case reflect.String:
+		return texts(sent.String(), got.String())
+	}
+	return lossUnless(sent.Equal(got))
+}
+
+func texts(sent, got string) *loss {
+	if sent != got && !utf8.ValidString(sent) {
+		return &loss{advice: "it is not valid UTF-8, so make it a []byte"}
+	}
+	return lossUnless(sent == got)
+}
+
+func (c *comparison) fields(sent, got reflect.Value) *loss {
+	for _, field := range dataFieldsOf(sent.Type()) {
+		lost := c.values(sent.Field(field.Index[0]), got.Field(field.Index[0]))
+		if lost == nil {
+			continue
+		}
+		if !field.IsExported() && !field.Anonymous && !marshalsItself(sent.Type()) {
+			lost = &loss{advice: `export it, or tag it json:"-" if it may be dropped`}
+		}
+		lost.path = append([]string{field.Name}, lost.path...)
+		return lost
+	}
+	return nil
+}
+
+func (c *comparison) elements(sent, got reflect.Value, compare func(sent, got reflect.Value) *loss) *loss {
+	isSlice := sent.Kind() == reflect.Slice
+	switch {
+	case sent.Len() != got.Len():
+		return lossUnless(false)
+	case isSlice && sent.Type().Elem().Kind() == reflect.Uint8 && sent.Type() == got.Type():
+		return lossUnless(bytes.Equal(sent.Bytes(), got.Bytes()))
+	case isSlice && !c.enter(sent, got, sent.Len()):
+		return nil
+	}
+	for i := range sent.Len() {
+		if lost := compare(sent.Index(i), got.Index(i)); lost != nil {
+			return lost
+		}
+	}
+	return nil
+}
+
+func (c *comparison) entries(sent, got reflect.Value, compare func(sent, got reflect.Value) *loss) *loss {
+	if sent.Len() != got.Len() || !c.enter(sent, got, 0) {
+		return lossUnless(sent.Len() == got.Len())
+	}
+	// A key such as a time can come back as the same and yet not be ==.
+	keysByText := sync.OnceValue(func() map[string]reflect.Value {
+		keys := make(map[string]reflect.Value)
+		for key := range got.Seq() {
+			keys[textOf(key)] = key
+		}
+		return keys
+	})
+	for key, element := range sent.Seq2() {
+		gotElement := got.MapIndex(key.Convert(got.Type().Key()))
+		if !gotElement.IsValid() {
+			gotKey, found := keysByText()[textOf(key)]
+			if !found || gotKey.Type() != key.Type() || c.values(key, gotKey) != nil {
+				return &loss{advice: "give it keys that are valid UTF-8, integers, or of a type that UnmarshalText restores"}
+			}
+			gotElement = got.MapIndex(gotKey)
+		}
+		if lost := compare(element, gotElement); lost != nil {
+			return lost
+		}
+	}
+	return nil
+}
+
+// textOf returns what MarshalText gives for a map's key, or "" if it has no such method.
+func textOf(key reflect.Value) string {
+	var text []byte
+	if key.CanInterface() {
+		if marshaler, ok := reflect.TypeAssert[encoding.TextMarshaler](key); ok {
+			text, _ = marshaler.MarshalText() // json.Marshal has made this call without an error
+		}
+	}
+	return string(text)
+}
+
+// untyped compares what was inside an interface, where JSON restores only its own
+// kinds of value. got is an interface, and sent is one or the element of one.
+func (c *comparison) untyped(sent, got reflect.Value) *loss {
+	if sent.Kind() == reflect.Interface {
+		sent = sent.Elem()
+	}
+	got = got.Elem()
+	switch kind := sent.Kind(); {
+	case !sent.IsValid():
+		return lossUnless(!got.IsValid())
+	case !got.IsValid():
+		if (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map) && sent.IsNil() {
+			return nil
+		}
+	case sent.Type() == got.Type():
+		return c.values(sent, got)
+	case marshalsItself(sent.Type()):
+	case got.Type() == reflect.TypeFor[json.Number]():
+		return lossUnless(sent.CanInt() || sent.CanUint() || sent.CanFloat())
+	case got.Kind() == reflect.Slice && (kind == reflect.Slice || kind == reflect.Array):
+		return c.elements(sent, got, c.untyped)
+	case got.Kind() == reflect.Map && kind == reflect.Map && sent.Type().Key().Kind() == reflect.String:
+		return c.entries(sent, got, c.untyped)
+	case got.Kind() == kind && (kind == reflect.String || kind == reflect.Bool):
+		return c.parts(sent.Convert(got.Type()), got)
+	}
+	return &loss{advice: fmt.Sprintf("an interface does not keep the type %v, so use a field of that type", sent.Type())}
+}
+
+func marshalsItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// isEqualByItsOwnRules is for types that have several forms of one value, as
+// big.Rat, net.IP and json.RawMessage do.
+func isEqualByItsOwnRules(sent, got reflect.Value) bool {
+	t := sent.Type()
+	a, b := reflect.New(t), reflect.New(t)
+	for _, other := range []reflect.Value{b, b.Elem()} {
+		method := a.MethodByName("Equal")
+		if !takes(method, other, reflect.Bool) {
+			if method = a.MethodByName("Cmp"); !takes(method, other, reflect.Int) {
+				continue
+			}
+		}
+		if !sent.CanInterface() {
+			// Reflection cannot call the method on an unexported field. If the field is
+			// not zero, its struct's own UnmarshalJSON has set it, and that has to do.
+			return !sent.IsZero() && !got.IsZero()
+		}
+		a.Elem().Set(sent)
+		b.Elem().Set(got)
+		result := method.Call([]reflect.Value{other})[0]
+		return result.Equal(reflect.ValueOf(true)) || result.Equal(reflect.ValueOf(0))
+	}
+	if t.Kind() != reflect.Slice || t.Elem().Kind() != reflect.Uint8 {
+		return false
+	}
+	// These bytes are the same if they are raw JSON that differs only in its layout.
+	normal, err := json.Marshal(json.RawMessage(sent.Bytes()))
+	return err == nil && bytes.Equal(normal, got.Bytes())
+}
+
+// takes reports whether method exists, takes just this argument and gives one result of this kind.
+func takes(method, argument reflect.Value, result reflect.Kind) bool {
+	if !method.IsValid() {
+		return false
+	}
+	t := method.Type()
+	return t.NumIn() == 1 && t.In(0) == argument.Type() && t.NumOut() == 1 && t.Out(0).Kind() == result
+}
+
+// dataFields caches dataFieldsOf, because reading a struct's fields costs more than comparing them.
+var dataFields sync.Map
+
+// dataFieldsOf returns the fields of a struct that must come back.
+func dataFieldsOf(t reflect.Type) []reflect.StructField {
+	if cached, ok := dataFields.Load(t); ok {
+		return cached.([]reflect.StructField)
+	}
+	var fields []reflect.StructField
+	for i := range t.NumField() {
+		field := t.Field(i)
+		if field.Name != "_" && field.Tag.Get("json") != "-" && !isLock(field.Type) && !isProtobufCache(t, field) {
+			fields = append(fields, field)
+		}
+	}
+	dataFields.Store(t, fields)
+	return fields
+}
+
+// isLock is true of the types of package sync, apart from Map, which holds data.
+func isLock(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.PkgPath() == "sync" && t.Name() != "Map"
+}
+
+func isProtobufCache(message reflect.Type, field reflect.StructField) bool {
+	return (field.Name == "state" || field.Name == "sizeCache") &&
+		strings.HasPrefix(message.Field(0).Type.PkgPath(), "google.golang.org/protobuf/")
+}
