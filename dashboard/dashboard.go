@@ -54,10 +54,9 @@ type Options struct {
 	// send these requests from another site.
 	AllowChanges bool
 
-	// ShowValues shows items' values as JSON, cut at 500 bytes. An in-process
-	// queue shares its values with the page. Leave this off if a handler, or any
-	// other code, writes to a map or through a pointer in an item's value: that is
-	// a data race, and on a map it ends the process.
+	// ShowValues shows items' values as JSON, cut at 500 bytes. For an in-process
+	// queue it leaves out what is behind a pointer, slice or map, because a handler
+	// may be writing there.
 	ShowValues bool
 }
 

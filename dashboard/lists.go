@@ -32,7 +32,7 @@ func (q typed[T]) row(it delayqueue.Item[T], decoded bool) row {
 		Due: momentOf(it.DueAt), Undecodable: !decoded,
 	}
 	if decoded && q.showValues {
-		r.Value = showValue(&it.Value)
+		r.Value = showValue(it.Value, q.stored == nil)
 	}
 	return r
 }

@@ -1,15 +1,11 @@
 package dashboard
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // The most bytes that are shown. Ids are short enough to be shown whole.
@@ -75,19 +71,6 @@ func showError(err error) string {
 		return ""
 	}
 	return cut(fmt.Sprint(err), maxErrorLen)
-}
-
-func showValue[T any](value *T) (text string) {
-	text = fmt.Sprintf("(JSON cannot show this %T)", *value)
-	rules.Guard(func() {
-		var data bytes.Buffer
-		encoder := json.NewEncoder(&data)
-		encoder.SetEscapeHTML(false) // the template does that
-		if encoder.Encode(value) == nil {
-			text = cut(strings.TrimSpace(data.String()), maxValueLen)
-		}
-	}, func(*rules.Crash) {})
-	return text
 }
 
 // showCount groups the digits of an int or a uint64 in threes.

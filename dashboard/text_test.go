@@ -2,9 +2,12 @@ package dashboard_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,7 +45,7 @@ func TestAnyIDCanBeLookedUpAndCanceled(t *testing.T) {
 
 func TestAResponseStaysSmallWhateverTheQueueHolds(t *testing.T) {
 	long, stage := strings.Repeat("€", 1<<15), queuetest.NewStage(t)
-	s := newSite(t, newQueue(t, stage.Handle, delayqueue.Options[string]{Concurrency: 50}), everything)
+	s := newSite(t, newQueue(t, stage.Handle, delayqueue.Options[string]{Concurrency: 50, Retry: queuetest.RetryAtOnce(1)}), everything)
 	items := queuetest.Numbered(10_000, time.Unix(-1<<50, 0))
 	for i := range items {
 		items[i].Value, items[i].Topic = long, long
@@ -72,12 +75,10 @@ func (treacherous) MarshalJSON() ([]byte, error) { panic("no JSON") }
 func (treacherous) Error() string                { panic("no text") }
 
 func TestNoValueOrErrorBreaksThePage(t *testing.T) {
-	cycle := map[string]any{}
-	cycle["self"] = cycle
-	s := newSite(t, newQueue(t, func(context.Context, delayqueue.Item[any]) error { return treacherous{} }, delayqueue.Options[any]{}), everything)
+	s := newSite(t, newQueue(t, func(context.Context, delayqueue.Item[any]) error { return treacherous{} }, delayqueue.Options[any]{Retry: queuetest.RetryAtOnce(1)}), everything)
 	require.NoError(t, s.queue.Schedule("fails", nil, 0))
 	require.NoError(t, s.queue.WaitIdle(t.Context()))
-	for i, value := range []any{cycle, func() {}, treacherous{}, "<b>"} {
+	for i, value := range []any{math.NaN(), 1i, treacherous{}, "<b>"} {
 		require.NoError(t, s.queue.ScheduleAt(fmt.Sprint(i), value, queuetest.Future))
 	}
 
@@ -88,4 +89,47 @@ func TestNoValueOrErrorBreaksThePage(t *testing.T) {
 	}
 	assert.Equal(t, `"<b>"`, a.Upcoming.Items[3].Value)
 	assert.Contains(t, s.html(), "&lt;b&gt;")
+}
+
+// showWhileWritten returns how the page shows a value while its handler writes to counts.
+func showWhileWritten[T any](t *testing.T, counts map[int]int, value T) string {
+	started := make(chan struct{})
+	s := newSite(t, newQueue(t, func(ctx context.Context, _ delayqueue.Item[T]) error {
+		close(started)
+		for i := 0; ctx.Err() == nil; i++ {
+			counts[i%100]++
+			runtime.Gosched()
+		}
+		return nil
+	}, delayqueue.Options[T]{}), everything)
+	require.NoError(t, s.queue.Schedule("a", value, 0))
+	<-started
+	shown := s.read().Running.Items[0].Value
+	require.NoError(t, errors.Join(s.queue.Close(), s.queue.Shutdown(t.Context())))
+	return shown
+}
+
+// tally writes itself from an unexported map.
+type tally struct{ counts map[int]int }
+
+func (t tally) MarshalJSON() ([]byte, error) { return json.Marshal(t.counts) }
+
+func TestThePageReadsNothingThatAHandlerMayWrite(t *testing.T) {
+	type inner struct{ Counts any }
+	type order struct {
+		ID    int
+		At    time.Time
+		Inner inner
+	}
+	counts := map[int]int{}
+	assert.Equal(t, `{"ID":41,"At":"2020-01-01T01:00:00+01:00","Inner":{"Counts":null}} (without its pointers, slices and maps, which a handler may be changing)`,
+		showWhileWritten(t, counts, order{41, queuetest.Past.In(time.FixedZone("", 3600)), inner{counts}}))
+	for _, shown := range []string{
+		showWhileWritten(t, counts, counts),
+		showWhileWritten(t, counts, &order{Inner: inner{counts}}),
+		showWhileWritten[any](t, counts, [1]inner{{counts}}),
+		showWhileWritten(t, counts, struct{ Tally tally }{tally{counts}}),
+	} {
+		assert.Contains(t, shown, "not shown")
+	}
 }
