@@ -1,6 +1,7 @@
 package otelqueue_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,9 +29,9 @@ func newSDK() sdk {
 	}, spans, reader}
 }
 
-func (s sdk) collect(t *testing.T) map[string]metricdata.Aggregation {
+func (s sdk) collect(ctx context.Context, t *testing.T) map[string]metricdata.Aggregation {
 	var collected metricdata.ResourceMetrics
-	require.NoError(t, s.reader.Collect(t.Context(), &collected))
+	require.NoError(t, s.reader.Collect(ctx, &collected))
 	byName := make(map[string]metricdata.Aggregation)
 	for _, scope := range collected.ScopeMetrics {
 		for _, m := range scope.Metrics {
@@ -43,7 +44,7 @@ func (s sdk) collect(t *testing.T) map[string]metricdata.Aggregation {
 // sums returns a histogram's sum for each set of attributes.
 func (s sdk) sums(t *testing.T, name string) map[string]float64 {
 	sums := make(map[string]float64)
-	for _, point := range s.collect(t)[name].(metricdata.Histogram[float64]).DataPoints {
+	for _, point := range s.collect(t.Context(), t)[name].(metricdata.Histogram[float64]).DataPoints {
 		sums[text(point.Attributes)] = point.Sum
 	}
 	return sums

@@ -3,18 +3,11 @@ package otelqueue
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync/atomic"
-	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/delayqueue/delayqueue"
 )
-
-// statsTimeout keeps a silent store from using up a collection that other metrics share.
-const statsTimeout = 3 * time.Second
 
 // statsMetrics are the fields of Stats.
 var statsMetrics = []struct {
@@ -40,9 +33,10 @@ var statsMetrics = []struct {
 // [delayqueue.Client]. It is called once for each collection, until the result
 // is unregistered.
 //
-// If it fails or takes three seconds, delayqueue.up is 0, the queue's gauges are
-// left out, its totals stay as they were, and the error goes to [otel.Handle]. The
-// SDK asks one queue after another, so those seconds add up.
+// All queues of one MeterProvider are asked at the same time. They get three
+// seconds, or half the time that the collection has left if that is less. For a queue
+// that fails or is too slow, delayqueue.up is 0, its gauges are left out, its totals
+// stay as they were, and the error goes to OpenTelemetry's error handler.
 //
 // A durable queue's Stats cover all its processes, so do not add up what several report.
 // With delta temporality, a process's first collection has the totals of all time.
@@ -53,43 +47,9 @@ func ObserveStats(queue string, stats func(context.Context) (delayqueue.Stats, e
 	case stats == nil:
 		return nil, errors.New("otelqueue: stats is nil; pass the queue's Stats method")
 	}
-	meter := opts.resolved().MeterProvider.Meter(scope)
-	up, err := meter.Int64ObservableGauge("delayqueue.up", metric.WithDescription("1 if the queue answered, and otherwise 0."))
-	fields, all := make([]metric.Float64Observable, len(statsMetrics)), []metric.Observable{up}
-	for i, m := range statsMetrics {
-		name, unit, description := "delayqueue."+m.name, metric.WithUnit(m.unit), metric.WithDescription(m.description)
-		var refusal error
-		if m.isTotal {
-			fields[i], refusal = meter.Float64ObservableCounter(name, unit, description)
-		} else {
-			fields[i], refusal = meter.Float64ObservableGauge(name, unit, description)
-		}
-		all, err = append(all, fields[i]), errors.Join(err, refusal)
-	}
+	c, err := collectorFor(opts.resolved().MeterProvider.Meter(scope))
 	if err != nil {
-		return nil, fmt.Errorf("otelqueue: %w", err)
+		return nil, err
 	}
-
-	series := metric.WithAttributes(queueAttributes(queue)...)
-	var latest atomic.Pointer[delayqueue.Stats]
-	return meter.RegisterCallback(func(ctx context.Context, observer metric.Observer) error {
-		ctx, cancel := context.WithTimeout(ctx, statsTimeout)
-		defer cancel()
-		now, err := stats(ctx)
-		if err == nil {
-			observer.ObserveInt64(up, 1, series)
-			latest.Store(&now)
-		} else {
-			observer.ObserveInt64(up, 0, series)
-			otel.Handle(fmt.Errorf("otelqueue: cannot read the Stats of %q: %w", queue, err))
-		}
-		known := latest.Load()
-		for i, m := range statsMetrics {
-			// After a gap, delta temporality would report a whole total as new.
-			if err == nil || m.isTotal && known != nil {
-				observer.ObserveFloat64(fields[i], m.read(known), series)
-			}
-		}
-		return nil // an error would cost the whole collection
-	}, all...)
+	return c.add(queue, stats), nil
 }

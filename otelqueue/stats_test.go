@@ -2,6 +2,7 @@ package otelqueue_test
 
 import (
 	"context"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,14 +17,21 @@ import (
 	"github.com/delayqueue/delayqueue/otelqueue"
 )
 
-// observed returns each value under its queue, kind and name.
-func (s sdk) observed(t *testing.T) map[string]float64 {
+func silentStats(ctx context.Context) (delayqueue.Stats, error) {
+	<-ctx.Done()
+	return delayqueue.Stats{}, ctx.Err()
+}
+
+func (s sdk) observed(t *testing.T) map[string]float64 { return s.observedWithin(t.Context(), t) }
+
+// observedWithin returns each value under its queue, kind and name.
+func (s sdk) observedWithin(ctx context.Context, t *testing.T) map[string]float64 {
 	values := make(map[string]float64)
 	note := func(attributes attribute.Set, name string, value float64) {
 		queue, _ := attributes.Value("messaging.destination.name")
 		values[queue.AsString()+" "+name] = value
 	}
-	for name, data := range s.collect(t) {
+	for name, data := range s.collect(ctx, t) {
 		switch data := data.(type) {
 		case metricdata.Gauge[int64]:
 			for _, point := range data.DataPoints {
@@ -41,10 +49,7 @@ func (s sdk) observed(t *testing.T) map[string]float64 {
 func TestStatsAreExportedBesideAQueueThatIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSDK()
-		queuetest.Must(otelqueue.ObserveStats("down", func(ctx context.Context) (delayqueue.Stats, error) {
-			<-ctx.Done()
-			return delayqueue.Stats{}, ctx.Err()
-		}, s.opts))(t)
+		queuetest.Must(otelqueue.ObserveStats("down", silentStats, s.opts))(t)
 		registration := queuetest.Must(otelqueue.ObserveStats("a", func(context.Context) (delayqueue.Stats, error) {
 			return delayqueue.Stats{
 				Pending: 2, Running: 3, Overrun: 4, Lag: 1500 * time.Millisecond,
@@ -74,4 +79,25 @@ func TestAnOutageLeavesNoGapInTheTotals(t *testing.T) {
 	observed := s.observed(t)
 	assert.NotContains(t, observed, "a delayqueue.pending")
 	assert.Subset(t, observed, map[string]float64{"a delayqueue.up": 0, "a total delayqueue.scheduled": 5})
+}
+
+func TestManySilentQueuesLeaveTimeForTheRestOfTheExport(t *testing.T) {
+	for _, timeout := range []time.Duration{30 * time.Second, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			s, want := newSDK(), map[string]float64{"healthy delayqueue.up": 1, " own": 7}
+			for i := range 10 {
+				queuetest.Must(otelqueue.ObserveStats(strconv.Itoa(i), silentStats, s.opts))(t)
+				want[strconv.Itoa(i)+" delayqueue.up"] = 0
+			}
+			queuetest.Must(otelqueue.ObserveStats("healthy", func(ctx context.Context) (delayqueue.Stats, error) {
+				time.Sleep(100 * time.Millisecond)
+				return delayqueue.Stats{}, ctx.Err()
+			}, s.opts))(t)
+			queuetest.Must(s.opts.MeterProvider.Meter("shop").Int64Gauge("own"))(t).Record(t.Context(), 7)
+
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			defer cancel()
+			assert.Subset(t, s.observedWithin(ctx, t), want)
+		})
+	}
 }

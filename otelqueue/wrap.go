@@ -16,9 +16,9 @@ import (
 )
 
 // buckets are in seconds, from the millisecond by which a healthy queue is late
-// to the hour of an outage.
+// to the hour of an outage. They include those that the messaging conventions advise.
 var buckets = metric.WithExplicitBucketBoundaries(
-	0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+	0.001, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 30, 60, 300, 3600)
 
 var errPanic = errors.New("the handler panicked")
 

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/delayqueue/delayqueue"
@@ -126,4 +127,12 @@ func TestMissingArgumentsAreRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "name is empty")
 	_, err = otelqueue.ObserveStats("orders", nil, nil)
 	assert.ErrorContains(t, err, "stats is nil")
+}
+
+func TestTheDurationHasTheBucketsThatTheConventionsAdvise(t *testing.T) {
+	s := newSDK()
+	handler := queuetest.Must(otelqueue.Wrap("orders", queuetest.Succeed, s.opts))(t)
+	require.NoError(t, handler(t.Context(), delayqueue.Item[string]{}))
+	duration := s.collect(t.Context(), t)["messaging.process.duration"].(metricdata.Histogram[float64])
+	assert.Subset(t, duration.DataPoints[0].Bounds, []float64{0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10})
 }
