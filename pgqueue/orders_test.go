@@ -35,15 +35,18 @@ func patched(t *testing.T, source, diff string) string {
 func TestTheOrderExampleRunsWithTheDocumentedChanges(t *testing.T) {
 	t.Parallel()
 	read := func(path string) string { return string(queuetest.Must(os.ReadFile(path))(t)) }
-	schema, folder, args := site.NewSchema(t), t.TempDir(), []string{"run"}
+	schema, folder := site.NewSchema(t), t.TempDir()
+	files := []string{filepath.Join(folder, "orders_test.go")}
+	require.NoError(t, os.WriteFile(files[0], []byte(read("testdata/orders_test.go")), 0o600))
 	for _, diff := range regexp.MustCompile("(?s)In `(.*?)`:\n\n```diff\n(.*?)\n```").FindAllStringSubmatch(read("examples/orders/README.md"), -1) {
 		file, source := filepath.Join(folder, diff[1]), read("../sqlitequeue/examples/orders/"+diff[1])
 		require.NoError(t, os.WriteFile(file, []byte(patched(t, source, diff[2])), 0o600))
-		args = append(args, file)
+		files = append(files, file)
 	}
 
-	args = append(args, "-db", site.DirectURL(schema.Name), "-pay-within", "1s")
-	output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+	test := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off"}, files...)...)
+	test.Env = append(os.Environ(), "ORDERS_URL="+site.DirectURL(schema.Name))
+	output, err := test.CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	assert.Equal(t, []string{"paid", "closed", "closed"}, schema.Rows(`SELECT status FROM orders ORDER BY id`))
+	assert.Equal(t, []string{"paid", "closed", "closed"}, schema.Rows(`SELECT status FROM orders ORDER BY id LIMIT 3`))
 }

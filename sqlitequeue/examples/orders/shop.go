@@ -17,77 +17,93 @@ import (
 
 var errTooLate = errors.New("the order is no longer open")
 
-// shop closes each order that is not paid in time. An order can be paid or
-// extended for as long as its timer is pending, so the timer settles every race.
+// shop closes each order that is not paid by its deadline.
+//
+// Each transaction writes the order's row first and its timer second. On PostgreSQL,
+// two transactions that took them in opposite orders could deadlock.
 type shop struct {
 	db     *sql.DB
 	timers *sqlitequeue.Queue[int]
+	clock  clock.Clock
 	out    io.Writer
 }
 
 func openShop(ctx context.Context, db *sql.DB, clk clock.Clock, out io.Writer) (*shop, error) {
-	timers, err := sqlitequeue.Open(ctx, db, "unpaid-orders", &durable.Options[int]{
-		Clock:   clk,
-		Timeout: 10 * time.Second,
-		Retry:   delayqueue.RetryPolicy{MaxAttempts: 20},
-	})
+	timers, err := sqlitequeue.Open(ctx, db, "unpaid-orders", &durable.Options[int]{Clock: clk})
 	if err != nil {
 		return nil, err
 	}
-	_, err = db.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, status TEXT NOT NULL)`)
-	return &shop{db, timers, out}, err
+	_, err = db.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS orders (
+		id       INTEGER PRIMARY KEY,
+		status   TEXT NOT NULL,
+		deadline BIGINT NOT NULL -- in Unix microseconds
+	)`)
+	return &shop{db, timers, clk, out}, err
 }
 
 func closeID(order int) string { return fmt.Sprint("close:", order) }
 
 func (s *shop) place(ctx context.Context, payWithin time.Duration) (order int, err error) {
+	deadline := s.clock.Now().Add(payWithin)
 	err = s.inTx(ctx, func(tx *sql.Tx) error {
-		err := tx.QueryRowContext(ctx, `INSERT INTO orders (status) VALUES ('unpaid') RETURNING id`).Scan(&order)
-		if err != nil {
+		row := tx.QueryRowContext(ctx, `INSERT INTO orders (status, deadline) VALUES ('unpaid', $1) RETURNING id`, deadline.UnixMicro())
+		if err := row.Scan(&order); err != nil {
 			return err
 		}
-		return s.timers.Tx(tx).Schedule(ctx, closeID(order), order, payWithin)
+		return s.timers.Tx(tx).ScheduleAt(ctx, closeID(order), order, deadline)
 	})
 	return order, err
 }
 
 func (s *shop) pay(ctx context.Context, order int) error {
 	return s.inTx(ctx, func(tx *sql.Tx) error {
-		wasOpen, err := s.timers.Tx(tx).Cancel(ctx, closeID(order))
-		if err != nil {
+		if err := s.changeIfOpen(ctx, tx, order, `status = $3`, "paid"); err != nil {
 			return err
 		}
-		if !wasOpen {
-			return errTooLate // which rolls back, so a closing that is under way keeps its retries
-		}
-		return setStatus(ctx, tx, order, "paid")
+		_, err := s.timers.Tx(tx).Cancel(ctx, closeID(order))
+		return err
 	})
 }
 
 func (s *shop) extend(ctx context.Context, order int, payWithin time.Duration) error {
-	err := s.timers.Reschedule(ctx, closeID(order), payWithin)
-	if errors.Is(err, delayqueue.ErrNotFound) {
+	deadline := s.clock.Now().Add(payWithin)
+	return s.inTx(ctx, func(tx *sql.Tx) error {
+		if err := s.changeIfOpen(ctx, tx, order, `deadline = $3`, deadline.UnixMicro()); err != nil {
+			return err
+		}
+		return s.timers.Tx(tx).ScheduleAt(ctx, closeID(order), order, deadline)
+	})
+}
+
+// changeIfOpen goes by the order's deadline. A pending timer would prove nothing,
+// since it is also pending while a closing that failed waits for its retry.
+func (s *shop) changeIfOpen(ctx context.Context, tx *sql.Tx, order int, assignment string, value any) error {
+	err := tx.QueryRowContext(ctx, `UPDATE orders SET `+assignment+` WHERE id = $1 AND status = 'unpaid' AND deadline > $2 RETURNING id`,
+		order, s.clock.Now().UnixMicro(), value).Scan(&order)
+	if errors.Is(err, sql.ErrNoRows) {
 		return errTooLate
 	}
 	return err
 }
 
-// closeOrder is the handler.
+// closeOrder is the handler. It leaves an order alone that was paid or extended
+// at the last moment.
 func (s *shop) closeOrder(ctx context.Context, item delayqueue.Item[int]) error {
+	var closed int64
 	err := s.inTx(ctx, func(tx *sql.Tx) error {
-		if err := s.timers.Tx(tx).Complete(ctx); err != nil {
+		result, err := tx.ExecContext(ctx, `UPDATE orders SET status = 'closed' WHERE id = $1 AND status = 'unpaid' AND deadline <= $2`,
+			item.Value, item.DueAt.UnixMicro())
+		if err != nil {
 			return err
 		}
-		return setStatus(ctx, tx, item.Value, "closed")
+		if closed, err = result.RowsAffected(); err != nil {
+			return err
+		}
+		return s.timers.Tx(tx).Complete(ctx)
 	})
-	if err == nil {
+	if err == nil && closed > 0 {
 		_, _ = fmt.Fprintln(s.out, "closed order", item.Value)
 	}
-	return err
-}
-
-func setStatus(ctx context.Context, tx *sql.Tx, order int, status string) error {
-	_, err := tx.ExecContext(ctx, `UPDATE orders SET status = ? WHERE id = ?`, status, order)
 	return err
 }
 

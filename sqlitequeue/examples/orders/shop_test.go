@@ -44,21 +44,23 @@ func TestAnUnpaidOrderClosesAfterThirtyMinutes(t *testing.T) {
 	assert.Equal(t, "paid closed closed", statuses(t, s.db))
 }
 
-func TestAPaymentIsTooLateOnceTheClosingHasBegun(t *testing.T) {
+func TestAPaymentIsTooLateWhileTheClosingIsRetried(t *testing.T) {
 	ctx, s := t.Context(), openTestShop(t)
+	outageEnds := s.clock.Now().Add(2 * time.Hour)
 	go func() {
 		assert.NoError(t, s.timers.Run(ctx, func(ctx context.Context, item delayqueue.Item[int]) error {
-			assert.ErrorIs(t, s.pay(ctx, item.Value), errTooLate)
-			assert.ErrorIs(t, s.extend(ctx, item.Value, time.Hour), errTooLate)
-			if item.Attempt == 1 {
-				return io.ErrUnexpectedEOF // the refused payment must not have ended the retries
+			if s.clock.Now().Before(outageEnds) {
+				return io.ErrUnexpectedEOF
 			}
 			return s.closeOrder(ctx, item)
 		}))
 	}()
-	_, err := s.place(ctx, 30*time.Minute)
+	order, err := s.place(ctx, 30*time.Minute)
 	require.NoError(t, err)
 
-	require.NoError(t, s.timers.Advance(ctx, time.Hour))
+	require.NoError(t, s.timers.Advance(ctx, 90*time.Minute))
+	assert.ErrorIs(t, s.pay(ctx, order), errTooLate)
+	assert.ErrorIs(t, s.extend(ctx, order, time.Hour), errTooLate)
+	require.NoError(t, s.timers.Advance(ctx, 2*time.Hour))
 	assert.Equal(t, "closed", statuses(t, s.db))
 }
