@@ -55,6 +55,7 @@ func (a *attempt[T]) isRunning() bool { return a != nil && !a.settled }
 // beginLocked moves the pending item in slot into a, as a new attempt.
 func (q *DelayQueue[T]) beginLocked(a *attempt[T], slot table.Slot, now instant) {
 	q.workers.claims++
+	q.workers.stalledAt = now.after(rules.StallAfter).instant
 	e, extra := q.pending.items.At(slot), q.pending.items.Extra(slot)
 	a.item.fill(e, extra, q.values.At(slot), q.time.calendar)
 	a.key, a.place = e.Key(), placeOf(e, extra)

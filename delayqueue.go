@@ -24,6 +24,8 @@ type DelayQueue[T any] struct {
 	cancel     context.CancelFunc
 	wakeLocked func(*DelayQueue[T], instant) // tells one consumer that an item is due
 
+	retryLog rules.RetryLog // has a lock of its own
+
 	// mu guards all that follows. It is never held while a handler, a hook or
 	// a backoff runs. The functions given to Update and CancelFunc do run under it.
 	mu       sync.Mutex

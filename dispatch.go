@@ -3,6 +3,7 @@ package delayqueue
 import (
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
@@ -21,9 +22,22 @@ func (q *DelayQueue[T]) dispatchLocked(now instant) {
 	switch {
 	case due == never || !q.mayStartLocked():
 		q.timer.disarm()
-	case due <= now || !q.timer.arm(due, now):
+	case due > now && q.timer.arm(due, now):
+	case q.attempts.count == q.opts.Concurrency:
+		q.awaitStallLocked(now) // the first worker to finish takes the item
+	default:
 		q.timer.disarm()
 		q.wakeLocked(q, now)
+	}
+}
+
+// awaitStallLocked is for when an item is due and every worker is busy. The timer
+// has no item to wait for then, so it waits for the time to warn of a stall.
+func (q *DelayQueue[T]) awaitStallLocked(now instant) {
+	if at := q.workers.stalledAt; at == never {
+		q.timer.disarm()
+	} else if at <= now || !q.timer.arm(at, now) {
+		signal(q.timer.fired)
 	}
 }
 
@@ -61,8 +75,31 @@ func (q *DelayQueue[T]) retimeLocked() {
 
 func (q *DelayQueue[T]) onTimer() (goOn bool) {
 	q.mu.Lock()
-	defer q.mu.Unlock()
+	now := q.time.now()
+	stalledID, runningFor := q.newStallLocked(now)
 	q.timer.disarm()
-	q.dispatchLocked(q.time.now())
-	return q.state != closed
+	q.dispatchLocked(now)
+	goOn = q.state != closed
+	q.mu.Unlock()
+
+	if stalledID != "" {
+		rules.LogStall(orDefault(q.opts.Logger), stalledID, runningFor)
+	}
+	return goOn
+}
+
+// newStallLocked returns the oldest attempt if the workers have stalled, and
+// otherwise an empty id. It reports each stall once.
+func (q *DelayQueue[T]) newStallLocked(now instant) (id string, runningFor time.Duration) {
+	if q.attempts.count < q.opts.Concurrency || now < q.workers.stalledAt || q.pending.nextStart() > now || !q.mayStartLocked() {
+		return "", 0
+	}
+	q.workers.stalledAt = never
+	var oldest *attempt[T]
+	for a := range q.attempts.all {
+		if oldest == nil || a.claim < oldest.claim {
+			oldest = a
+		}
+	}
+	return oldest.item.ID, now.since(oldest.startedAt)
 }

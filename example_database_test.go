@@ -61,7 +61,7 @@ func (s *shop) sweep(ctx context.Context) error {
 func Example_databaseDecides() {
 	ctx, db := context.Background(), newOrderTable()
 	s := &shop{db: db}
-	q, err := delayqueue.New(s.handle, &delayqueue.Options[int]{Retry: delayqueue.RetryPolicy{MaxAttempts: 10}})
+	q, err := delayqueue.New(s.handle, nil)
 	check(err)
 	s.timers = q.Client()
 	check(s.place(ctx, 41, time.Now().Add(30*time.Minute)))

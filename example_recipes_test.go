@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"sync"
 	"time"
@@ -23,7 +24,7 @@ func rateLimited[T any](allow func() bool, next delayqueue.Handler[T]) delayqueu
 	}
 }
 
-// The last item waits for longer than its timeout, and still has its one attempt.
+// The last item waits for longer than its timeout, and spends no attempt.
 func Example_rateLimit() {
 	clk := clock.NewMock()
 	start := clk.Now()
@@ -88,8 +89,7 @@ func Example_wrapHandler() {
 			panic("a bug")
 		}
 		return nil
-	}), &delayqueue.Options[string]{Clock: clock.NewMock(), Concurrency: 1, Retry: delayqueue.RetryPolicy{MaxAttempts: 2},
-		OnDead: func(delayqueue.Item[string], error) {}})
+	}), &delayqueue.Options[string]{Clock: clock.NewMock(), Concurrency: 1, Logger: slog.New(slog.DiscardHandler)})
 	check(err)
 
 	for _, state := range []string{"unpaid", "payment in progress", "unknown", "unreachable", "corrupt"} {

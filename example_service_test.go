@@ -84,7 +84,7 @@ func ExampleOptions_logger() {
 	}
 	logger := slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
 	q, err := delayqueue.New(func(context.Context, delayqueue.Item[int]) error {
-		return errors.New("no such order")
+		return errors.New("the database is down")
 	}, &delayqueue.Options[int]{Logger: logger.With("queue", "orders")})
 	check(err)
 
@@ -92,7 +92,7 @@ func ExampleOptions_logger() {
 	check(q.WaitIdle(context.Background()))
 	check(q.Close())
 	// Output:
-	// level=ERROR msg="delayqueue: gave up on an item" queue=orders id=close:41 topic=close attempt=1 error="no such order"
+	// level=WARN msg="delayqueue: an attempt failed, and will be retried unless its item was canceled or replaced" queue=orders failures=1 id=close:41 topic=close attempt=1 error="the database is down"
 }
 
 // Code that takes a Scheduler works with a queue in memory and with a durable one.

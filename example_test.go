@@ -32,8 +32,8 @@ func Example() {
 	ctx := context.Background()
 
 	q, err := delayqueue.New(func(ctx context.Context, item delayqueue.Item[int]) error {
-		return closeIfUnpaid(ctx, item.Value) // an error is retried, with backoff
-	}, &delayqueue.Options[int]{Retry: delayqueue.RetryPolicy{MaxAttempts: 10}})
+		return closeIfUnpaid(ctx, item.Value) // an error is logged, and retried for about seven hours
+	}, nil)
 	check(err)
 
 	check(q.Schedule("close:41", 41, 30*time.Minute))
@@ -177,7 +177,7 @@ func ExampleDelayQueue_Pause() {
 func ExampleDelayQueue_LastError() {
 	q, err := delayqueue.New(func(context.Context, delayqueue.Item[int]) error {
 		panic("a bug")
-	}, &delayqueue.Options[int]{Retry: delayqueue.RetryPolicy{MaxAttempts: 2}, Clock: clock.NewMock()})
+	}, &delayqueue.Options[int]{Clock: clock.NewMock()})
 	check(err)
 	check(q.Schedule("close:41", 41, 0))
 	check(q.WaitIdle(context.Background()))
@@ -230,7 +230,6 @@ func ExampleSnooze() {
 		}
 	}, &delayqueue.Options[string]{
 		Clock:  mock,
-		Retry:  delayqueue.RetryPolicy{MaxAttempts: 5},
 		OnDead: func(item delayqueue.Item[string], _ error) { fmt.Println(item.Value + ": dead") },
 	})
 	check(err)
@@ -256,8 +255,8 @@ func ExampleWithTimeout() {
 		<-ctx.Done() // a query that hangs
 		return ctx.Err()
 	}, &delayqueue.Options[int]{
-		Clock:  mock,
-		OnDead: func(item delayqueue.Item[int], err error) { fmt.Println(item.ID+":", err) },
+		Clock:   mock,
+		OnError: func(item delayqueue.Item[int], err error) { fmt.Println(item.ID+":", err) },
 	})
 	check(err)
 

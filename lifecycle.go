@@ -93,5 +93,6 @@ func (q *DelayQueue[T]) close() (busy bool) {
 	q.mu.Unlock()
 
 	q.timer.awaitExit()
+	q.retryLog.Flush()
 	return busy
 }

@@ -35,7 +35,7 @@ func TestStoppingGracefullyWaitsAndStartsNothingMore(t *testing.T) {
 
 func TestStoppingWaitsForHooks(t *testing.T) {
 	var queue *fixture
-	opts := options{OnDead: func(item, error) {
+	opts := options{Retry: retrying(1), OnDead: func(item, error) {
 		time.Sleep(time.Minute)
 		assert.NoError(t, queue.Schedule("from the hook", "", 0))
 	}}

@@ -46,17 +46,24 @@ type Options[T any] struct {
 	// Timeout limits each attempt of an item that has no timeout of its own.
 	// It ends the handler's context with [context.DeadlineExceeded], but the
 	// attempt lasts until the handler returns, and a late nil is a success.
-	// With an injected fake Clock the context shows no Deadline. The default
-	// is no limit.
+	// With an injected fake Clock the context shows no Deadline.
+	//
+	// The default is no limit. The queue logs a warning if items are due while
+	// every worker has been busy with one attempt for a minute.
 	Timeout time.Duration
 
-	// Retry says what follows a failed attempt. The default is no retry.
+	// Retry says what follows a failed attempt. The default is 20 attempts,
+	// spread over about seven hours.
 	Retry RetryPolicy
 
 	// OnError is called for each failed attempt, once its outcome is recorded.
 	// It runs on the attempt's worker, and the id does not start again before
 	// it returns. Like a handler, it may call any method but WaitIdle, Advance
 	// and Shutdown. If it panics, that is logged and added to LastError.
+	//
+	// The default logs a warning for a failure that will be retried, with the
+	// stack of a panic but without the item's value. It writes at most one line
+	// a second, and each line says how many failures it stands for.
 	OnError func(item Item[T], err error)
 
 	// OnDead is called once for each item that is given up on, after OnError
@@ -64,8 +71,9 @@ type Options[T any] struct {
 	// stack of a panic but not the item's value.
 	OnDead func(item Item[T], err error)
 
-	// Logger gets the default OnDead's lines, and those about a panic in a hook
-	// or the backoff. The default is what [slog.Default] returns at that time.
+	// Logger gets the lines of the default OnError and OnDead, and those about
+	// stalled workers or a panic in a hook or the backoff. The default is what
+	// [slog.Default] returns at that time.
 	Logger *slog.Logger
 }
 
@@ -80,7 +88,7 @@ func (o *Options[T]) resolved() (Options[T], error) {
 	if r.OnDead == nil {
 		logger := r.Logger
 		r.OnDead = func(item Item[T], err error) {
-			rules.LogDeadWithStack(orDefault(logger), item.ID, item.Topic, item.Attempt, err, rules.StackIn[PanicError](err))
+			rules.LogDead(orDefault(logger), failureOf(item, err))
 		}
 	}
 	return r, cmp.Or(
@@ -91,6 +99,10 @@ func (o *Options[T]) resolved() (Options[T], error) {
 		rules.CheckWait("Options.Timeout", r.Timeout),
 		rules.CheckCount("Options.Retry.MaxAttempts", r.Retry.MaxAttempts),
 	)
+}
+
+func failureOf[T any](item Item[T], err error) rules.Failure {
+	return rules.Failure{ID: item.ID, Topic: item.Topic, Attempt: item.Attempt, Err: err, Stack: rules.StackIn[PanicError](err)}
 }
 
 func orDefault(logger *slog.Logger) *slog.Logger { return cmp.Or(logger, slog.Default()) }

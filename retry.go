@@ -10,7 +10,8 @@ import (
 // RetryPolicy says how often and how soon a failed item runs again. While it
 // waits the item is pending, with its value, topic, priority and timeout.
 type RetryPolicy struct {
-	// MaxAttempts counts the first attempt too. Zero means one: no retries.
+	// MaxAttempts counts the first attempt too. Zero means 20, which span about
+	// seven hours under the default Backoff. Set it to 1 for no retries.
 	MaxAttempts int
 
 	// Backoff returns the wait after the given attempt has failed, which is

@@ -52,7 +52,7 @@ func TestItemsBehindAFullTopicKeepTheirOrderAndCanBeChanged(t *testing.T) {
 }
 
 func TestATopicIsTakenUntilTheHooksEndEvenAcrossClear(t *testing.T) {
-	opts := options{ConcurrencyPerTopic: 1, OnDead: func(item, error) { time.Sleep(time.Minute) }}
+	opts := options{ConcurrencyPerTopic: 1, Retry: retrying(1), OnDead: func(item, error) { time.Sleep(time.Minute) }}
 	onSystemClock(t, opts, func(t *testing.T, f *fixture) {
 		f.outcome = func(_ context.Context, it item) error { return map[string]error{"fails": errBoom}[it.ID] }
 		f.schedule("fails", 0, noisy)

@@ -15,6 +15,10 @@ type workers struct {
 	claims uint64        // how many items they have claimed
 	gone   chan struct{} // made for whoever waits, and closed when count reaches zero
 
+	// stalledAt is when the workers count as stalled if they claim nothing more.
+	// Each claim moves it, and it is never once the stall has been logged.
+	stalledAt instant
+
 	// starting is true from the go statement of a worker until it has the lock.
 	// Only one worker starts at a time.
 	starting      bool
@@ -131,6 +135,9 @@ func (q *DelayQueue[T]) handleError(a *attempt[T]) {
 		return
 	}
 
+	if q.opts.OnError == nil && decision.Verdict == rules.Retry {
+		q.retryLog.Add(orDefault(q.opts.Logger), failureOf(a.item, a.err))
+	}
 	cause := a.err
 	hooks := rules.Hooks[Item[T]]{
 		OnError: q.opts.OnError,

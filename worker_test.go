@@ -97,7 +97,7 @@ var crashes = map[string]func(){
 func TestFailuresStayContained(t *testing.T) {
 	for name, crash := range crashes {
 		t.Run(name, func(t *testing.T) {
-			onBothClocks(t, options{Concurrency: 1}, func(t *testing.T, f *fixture) {
+			onBothClocks(t, options{Concurrency: 1, Retry: retrying(1)}, func(t *testing.T, f *fixture) {
 				f.outcome = func(_ context.Context, it item) error {
 					if it.ID == "bad" {
 						crash()
@@ -176,7 +176,7 @@ func TestOutcomeIsRecordedThenOnErrorThenOnDead(t *testing.T) {
 
 func TestDefaultOnDeadLogsOneLineWithoutTheValue(t *testing.T) {
 	logged := captureLog(t)
-	q, err := delayqueue.New(returning(errBoom), nil)
+	q, err := delayqueue.New(returning(delayqueue.Permanent(errBoom)), nil)
 	require.NoError(t, err)
 	require.NoError(t, q.Schedule("order\n7", "secret", 0))
 	require.NoError(t, q.WaitIdle(t.Context()))
@@ -192,6 +192,7 @@ func TestDefaultOnDeadLogsWhereAHandlerPanicked(t *testing.T) {
 	q, err := delayqueue.New(func(context.Context, item) error { panic("a bug") }, &options{
 		Logger:  slog.New(slog.NewTextHandler(&logged, nil)),
 		OnError: func(item, error) { panic("a bug in a hook") },
+		Retry:   retrying(1),
 	})
 	require.NoError(t, err)
 	require.NoError(t, q.Schedule("a", "", 0))
@@ -219,7 +220,7 @@ func (panickingWriter) Write([]byte) (int, error) { panic("the log is broken") }
 func TestBrokenLoggerIsContained(t *testing.T) {
 	captureLog(t)
 	slog.SetDefault(slog.New(slog.NewTextHandler(panickingWriter{}, nil)))
-	q, err := delayqueue.New(returning(errBoom), nil)
+	q, err := delayqueue.New(returning(errBoom), &options{Retry: delayqueue.RetryPolicy{MaxAttempts: 3, Backoff: delayqueue.StepBackoff()}})
 	require.NoError(t, err)
 	require.NoError(t, q.Schedule("a", "", 0))
 	require.NoError(t, q.WaitIdle(t.Context()))

@@ -78,7 +78,7 @@ func TestEveryLinkWorksUnderAnyPrefix(t *testing.T) {
 func TestThePageSaysWhatTheQueueIsDoing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stage := queuetest.NewStage(t)
-		s := newSite(t, newQueue(t, stage.Handle, delayqueue.Options[string]{Concurrency: 1, Timeout: time.Minute}), nil)
+		s := newSite(t, newQueue(t, stage.Handle, delayqueue.Options[string]{Concurrency: 1, Timeout: time.Minute, Retry: queuetest.RetryAtOnce(1)}), nil)
 		assert.Equal(t, "healthy", s.read().Health)
 		assert.Nil(t, s.read().Dead)
 

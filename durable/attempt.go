@@ -17,16 +17,19 @@ const maxReasonLen = 4 << 10
 
 // attempt is a worker's own state.
 type attempt[T any] struct {
-	lease   *lease
-	item    delayqueue.Item[T]
-	started bool  // the handler was called
-	err     error // the handler's, or why the item is unfit to start
+	lease *lease
+	item  delayqueue.Item[T]
+	unfit bool  // the item is given up on without an attempt
+	err   error // why it is unfit, or the error of the codec or the handler
 }
 
 // startWorkerLocked starts a claim that was made when the queue's clock showed now.
 func (c *consumer[T]) startWorkerLocked(claim store.Claim, leaseFrom, now time.Time) {
 	l := c.holdLocked(leaseOf(claim), leaseFrom)
-	l.hasWorker = true
+	c.claims++
+	l.number, l.claimedAt = c.claims, c.queue.clock.Now()
+	c.stallCheckAt = l.claimedAt.Add(rules.StallAfter)
+	c.working[l] = struct{}{}
 	c.busy++
 	if lost := claim.Item.LostLeases; lost > 0 && lost == c.suspectAt() {
 		c.suspect = l
@@ -41,16 +44,16 @@ func (c *consumer[T]) startWorkerLocked(claim store.Claim, leaseFrom, now time.T
 
 // work takes a claim from its stored form to its outcome.
 func (c *consumer[T]) work(l *lease, stored store.Item, now time.Time) {
-	a := &attempt[T]{lease: l, item: delayqueue.Item[T]{ID: l.ID}}
+	a := &attempt[T]{lease: l, item: withoutValue[T](stored)}
 	defer c.conclude(a) // deferred, to follow a runtime.Goexit too
 	rules.Guard(
 		func() {
+			// A value that cannot be decoded fails the attempt, since a newer replica may
+			// be able to. No replica can read a damaged record.
 			a.item, a.err = c.queue.decode(stored)
-			if a.err == nil {
-				a.err = c.checkFit(&stored, now)
-			}
-			if a.err == nil && c.resultCounts(l) {
-				a.started = true
+			if err := c.checkFit(&stored, now); err != nil || stored.Damage != nil {
+				a.unfit, a.err = true, cmp.Or(err, a.err)
+			} else if a.err == nil && c.resultCounts(l) {
 				a.err = c.handle(l, a.item)
 			}
 		},
@@ -97,7 +100,7 @@ func (c *consumer[T]) conclude(a *attempt[T]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.reportLocked(l, last, nil)
-	l.hasWorker = false
+	delete(c.working, l)
 	c.busy--
 	c.releaseSuspectLocked(l)
 	c.notifyLocked()
@@ -111,7 +114,7 @@ func (c *consumer[T]) concludeError(a *attempt[T]) store.Outcome {
 		return outcome
 	}
 	dead := outcome.Kind != store.Retry
-	outcome.KeepLease = a.started && c.opts.OnError != nil || dead && c.opts.OnDead != nil
+	outcome.KeepLease = !a.unfit && c.opts.OnError != nil || dead && c.opts.OnDead != nil
 	if c.reportAndWait(a.lease, outcome) {
 		c.runHooks(a, dead, backoffCrash)
 	}
@@ -119,7 +122,7 @@ func (c *consumer[T]) concludeError(a *attempt[T]) store.Outcome {
 }
 
 func (c *consumer[T]) decide(a *attempt[T]) (store.Outcome, *rules.Crash) {
-	if !a.started {
+	if a.unfit {
 		return store.Outcome{Kind: store.Reject, Reason: reasonOf(a.err)}, nil
 	}
 	decision, crash := rules.DecideContained(a.err, a.item.Attempt, rules.Policy(c.opts.Retry))
@@ -179,9 +182,12 @@ func (c *consumer[T]) runHooks(a *attempt[T], dead bool, backoffCrash *rules.Cra
 			setLastError()
 		},
 	}
-	if a.started {
+	if !a.unfit {
 		setLastError()
 		hooks.OnError = c.opts.OnError
+	}
+	if c.opts.OnError == nil && !dead {
+		c.retryLog.Add(c.log, failureOf(a.item, a.err))
 	}
 	hooks.Call(a.item, a.err, dead, backoffCrash)
 }
@@ -191,5 +197,9 @@ func (c *consumer[T]) onDead(item delayqueue.Item[T], err error) {
 		c.opts.OnDead(item, err)
 		return
 	}
-	rules.LogDeadWithStack(c.log, item.ID, item.Topic, item.Attempt, err, rules.StackIn[delayqueue.PanicError](err))
+	rules.LogDead(c.log, failureOf(item, err))
+}
+
+func failureOf[T any](item delayqueue.Item[T], err error) rules.Failure {
+	return rules.Failure{ID: item.ID, Topic: item.Topic, Attempt: item.Attempt, Err: err, Stack: rules.StackIn[delayqueue.PanicError](err)}
 }

@@ -88,7 +88,7 @@ func TestABlockedOutcomeKeepsItsLeaseButNoWorker(t *testing.T) {
 		t.Run(fmt.Sprint(result), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				s, hooks, calls := queuetest.NewStage(w.T), new(tally), new(tally)
-				p := w.process(options{Concurrency: 1, OnDead: func(it item, _ error) { hooks.add(it.ID) }})
+				p := w.process(options{Concurrency: 1, Retry: queuetest.RetryAtOnce(1), OnDead: func(it item, _ error) { hooks.add(it.ID) }})
 				w.load(3)
 				p.run(s.Handle)
 				first, release := s.Expect("3"), w.server.hold("3")
@@ -110,7 +110,7 @@ func TestABlockedOutcomeKeepsItsLeaseButNoWorker(t *testing.T) {
 				assert.Empty(w, s.Calls, "there is still one worker")
 				second.End(nil)
 				s.Expect("1")
-				assert.Empty(w, w.log.String())
+				assert.Regexp(w, "^.* no handler has returned .* id=2 .*\n$", w.log.String(), "only the busy worker is worth a line")
 			})
 		})
 	}
@@ -155,7 +155,7 @@ func TestAHandBackDoesNotOvertakeABlockedOutcome(t *testing.T) {
 	for name, closeAfter := range map[string]time.Duration{"in flight": 7 * time.Millisecond, "set aside": 10500 * time.Microsecond} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				s, p := queuetest.NewStage(w.T), w.process(options{OnDead: func(item, error) {}})
+				s, p := queuetest.NewStage(w.T), w.process(options{Retry: queuetest.RetryAtOnce(1), OnDead: func(item, error) {}})
 				w.load(1)
 				p.run(s.Handle)
 				p.link.route(slow(10 * time.Millisecond))

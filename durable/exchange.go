@@ -88,7 +88,7 @@ func (c *consumer[T]) awaitExchange(ctx context.Context) *exchange {
 	for ctx.Err() == nil {
 		c.mu.Lock()
 		finished, e := c.finishedLocked(), c.planLocked()
-		pollAt, dueAt := c.nextPoll(), c.dueAt
+		pollAt, wakeAt := c.nextPoll(), c.dueAt
 		hasFreeWorker := c.freeWorkersLocked() > 0
 		c.mu.Unlock()
 		switch {
@@ -98,9 +98,12 @@ func (c *consumer[T]) awaitExchange(ctx context.Context) *exchange {
 			return e
 		}
 
+		if !hasFreeWorker {
+			wakeAt = c.checkForStall(ctx)
+		}
 		stopDueTimer := func() bool { return false }
-		if hasFreeWorker && !dueAt.IsZero() {
-			stopDueTimer = c.queue.clock.callAt(dueAt, c.notify)
+		if !wakeAt.IsZero() {
+			stopDueTimer = c.queue.clock.callAt(wakeAt, c.notify)
 		}
 		select {
 		case <-c.changed:
@@ -255,6 +258,9 @@ func (c *consumer[T]) accept(e *exchange) {
 	if e.answer.TakenBack > 0 {
 		c.log.Warn(c.pkg.says("took back items whose leases had run out"), "items", e.answer.TakenBack)
 	}
+	if e.answer.LettersDeleted > 0 {
+		c.log.Warn(c.pkg.says("deleted the oldest dead letters to stay within MaxDead"), "letters", e.answer.LettersDeleted, "MaxDead", c.opts.MaxDead)
+	}
 	for _, l := range ignored {
 		switch {
 		case !slices.Contains(e.answer.Completed, l.Lease):
@@ -306,7 +312,7 @@ func (c *consumer[T]) handBackLocked(claim store.Claim, leaseFrom time.Time) {
 // releaseSuspectLocked lets the next suspect be claimed, if l is the current
 // one and both its worker and its lease have ended.
 func (c *consumer[T]) releaseSuspectLocked(l *lease) {
-	if l != c.suspect || l.hasWorker {
+	if _, hasWorker := c.working[l]; l != c.suspect || hasWorker {
 		return
 	}
 	if _, renewing := c.leases[l]; !renewing {

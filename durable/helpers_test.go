@@ -99,9 +99,12 @@ func (w *world) load(n int) {
 	require.NoError(w, w.process(options{}).Restore(w.ctx, queuetest.Numbered(n, time.Now())))
 }
 
+// stats leaves out Lag.
 func (w *world) stats() delayqueue.Stats {
 	synctest.Wait()
-	return queuetest.Must(w.process(options{}).Stats(w.ctx))(w.T)
+	stats := queuetest.Must(w.process(options{}).Stats(w.ctx))(w.T)
+	stats.Lag = 0
+	return stats
 }
 
 func (w *world) elapsed() time.Duration { return time.Since(w.start) }

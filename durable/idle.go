@@ -117,10 +117,8 @@ func (c *consumer[T]) runningIDs() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var ids []string
-	for l := range c.leases {
-		if l.hasWorker {
-			ids = append(ids, l.ID)
-		}
+	for l := range c.working {
+		ids = append(ids, l.ID)
 	}
 	slices.Sort(ids)
 	return ids

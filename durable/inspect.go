@@ -122,12 +122,16 @@ func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], er
 	return running, nil
 }
 
-// decode returns a stored item as users see it. Beside an error it has no value.
-func (q *Queue[T]) decode(stored store.Item) (delayqueue.Item[T], error) {
-	item := delayqueue.Item[T]{
+func withoutValue[T any](stored store.Item) delayqueue.Item[T] {
+	return delayqueue.Item[T]{
 		ID: stored.ID, DueAt: stored.DueAt, Topic: stored.Topic,
 		Priority: delayqueue.Priority(stored.Priority), Timeout: stored.Timeout, Attempt: stored.Attempt,
 	}
+}
+
+// decode returns a stored item as users see it. Beside an error it has no value.
+func (q *Queue[T]) decode(stored store.Item) (delayqueue.Item[T], error) {
+	item := withoutValue[T](stored)
 	var value T
 	err := stored.Damage
 	if err == nil {

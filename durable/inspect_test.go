@@ -35,7 +35,7 @@ func TestRecentDeadListsADamagedLetterBesideItsError(t *testing.T) {
 	inWorld(t, func(w *world) {
 		p := w.process(options{Concurrency: 1})
 		w.load(200)
-		p.run(queuetest.Fail)
+		p.run(queuetest.Reject)
 		w.server.letters[198].Damage = errors.New("junk")
 
 		letters, err := p.RecentDead(w.ctx, 150)

@@ -32,8 +32,9 @@ type lease struct {
 	result error // the handler's, for the log; the worker sets it before it reports
 
 	// The consumer's lock guards these.
+	number    uint64    // its place among the claims that got a worker
+	claimedAt time.Time // on the queue's clock
 	state     leaseState
-	hasWorker bool
 	isBlocked bool // its reports are in the consumer's blocked, not in the outbox
 	goodUntil time.Time
 	expiry    *time.Timer // fires at goodUntil, however long a renewal hangs

@@ -38,18 +38,24 @@ type Options[T any] struct {
 	// default is no limit.
 	Timeout time.Duration
 
-	// Retry says what follows a failed attempt. The default is no retry.
+	// Retry says what follows a failed attempt. The default is 20 attempts,
+	// spread over about seven hours.
 	Retry delayqueue.RetryPolicy
 
 	// OnError is called for each failed attempt, once the outcome is stored.
 	// The id starts nowhere before it returns. If the process dies in between,
-	// the call is not made up for.
+	// the call is not made up for. A value that cannot be decoded fails its
+	// attempt too, and the item then comes without its value.
+	//
+	// The default logs a warning for a failure that will be retried, with the
+	// stack of a panic but without the item's value. It writes at most one line
+	// a second, and each line says how many failures it stands for.
 	OnError func(item delayqueue.Item[T], err error)
 
 	// OnDead is called for each item that is given up on, after OnError and on
 	// the same terms. That includes items which never reached the handler:
-	// expired ones, undecodable ones, and those that lost too many leases. The
-	// default logs one error line, without the value.
+	// expired ones, and those that lost too many leases. The default
+	// logs one error line, without the value.
 	OnDead func(item delayqueue.Item[T], err error)
 
 	// Codec encodes and decodes values. The default is JSON.
@@ -85,8 +91,9 @@ type Options[T any] struct {
 	// [ErrTooLarge]. The default is 1 MiB.
 	MaxValueSize int
 
-	// MaxDead is how many dead letters are kept. Beyond it the oldest are
-	// deleted, values included. The default is 10,000.
+	// MaxDead limits how many dead letters are kept. Beyond it the oldest are
+	// deleted, values included, and that is logged. By default all are kept
+	// until they are requeued or deleted.
 	MaxDead int
 
 	// Logger is told of outages, lost leases and settings that can lose items.
@@ -107,7 +114,6 @@ func (o *Options[T]) resolved(pkg packageName) (Options[T], error) {
 	r.PollInterval = cmp.Or(r.PollInterval, 5*time.Second)
 	r.ShutdownGrace = cmp.Or(r.ShutdownGrace, 10*time.Second)
 	r.MaxValueSize = cmp.Or(r.MaxValueSize, 1<<20)
-	r.MaxDead = cmp.Or(r.MaxDead, 10_000)
 	return r, cmp.Or(
 		clocks.Check(string(pkg), r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),

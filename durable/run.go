@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -118,12 +119,18 @@ type consumer[T any] struct {
 	done chan struct{} // closed when Run returns
 	err  error         // what it returns
 
-	unableToConfirm bool // only the exchange loop uses it, to warn once
+	retryLog rules.RetryLog // has a lock of its own
+
+	// Only the exchange loop uses these.
+	claims          uint64    // how many workers have been started
+	unableToConfirm bool      // keeps a spell of late claims to one warning
+	stallCheckAt    time.Time // on the queue's clock; zero once a stall has been logged
 
 	// mu guards what follows, and every lease. It is never held during a call
 	// to the store or to the user's code.
 	mu         sync.Mutex
 	leases     map[*lease]struct{} // those being renewed
+	working    map[*lease]struct{} // those whose workers have not ended
 	renewalErr error               // of the latest renewal
 	busy       int                 // workers, whether or not they still hold their leases
 	suspect    *lease              // the latest claim of an item on its last lease
@@ -157,6 +164,7 @@ func newConsumer[T any](ctx context.Context, q *Queue[T], handler delayqueue.Han
 		changed: make(chan struct{}, 1),
 		done:    make(chan struct{}),
 		leases:  make(map[*lease]struct{}),
+		working: make(map[*lease]struct{}),
 	}
 	c.claiming, c.stopClaiming = context.WithCancel(ctx)
 	c.waiting, c.stopWaiting = context.WithCancel(context.Background())
@@ -169,6 +177,7 @@ func (c *consumer[T]) consume() error {
 	}
 	ctx, hangUp := context.WithCancel(c.values)
 	defer hangUp()
+	defer c.retryLog.Flush()
 	exchanging, endExchanging := context.WithCancel(ctx)
 	c.background.Go(func() { c.store.Listen(exchanging, c.wakeAfter) })
 	c.background.Go(func() { c.renewLeases(ctx, exchanging.Done()) })

@@ -84,7 +84,7 @@ func TestHooksFollowTheStoredOutcomeAndOnlyIfItCounted(t *testing.T) {
 	inWorld(t, func(w *world) {
 		s, onDead := queuetest.NewStage(w.T), queuetest.NewStage(w.T)
 		w.load(2)
-		p := w.process(options{OnDead: onDead.Hook})
+		p := w.process(options{Retry: queuetest.RetryAtOnce(1), OnDead: onDead.Hook})
 		p.run(s.Handle)
 		p.link.route(failWith(errDown))
 		for range 2 {

@@ -223,6 +223,9 @@ func (l *link) State(ctx context.Context) (state store.State, err error) {
 	err = l.send(storeCall{ctx: ctx, method: "State"}, func() {
 		state = l.state
 		state.Stats.Pending, state.Stats.Running, state.DeadLetters = len(l.pending), len(l.running()), len(l.letters)
+		if pending := l.inOrder(); len(pending) > 0 {
+			state.Stats.Lag = max(l.now().Sub(pending[0].DueAt), 0)
+		}
 	})
 	return state, err
 }

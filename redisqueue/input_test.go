@@ -70,7 +70,7 @@ func TestADamagedRecordBecomesADeadLetter(t *testing.T) {
 			q := w.queue(options{Retry: queuetest.RetryAtOnce(3)})
 			require.NoError(t, q.Restore(w.ctx, []item{{ID: "bad", DueAt: past}, {ID: "good", DueAt: past}}))
 			w.do("HSET", stem+"items", "bad", stored)
-			contract.AssertUndecodableItemDies(t, q, stored)
+			contract.AssertUndecodableItemDies(t, q, stored, 0)
 		})
 	}
 }

@@ -55,7 +55,7 @@ func TestThePageRefreshesWithoutLosingWhatIsTypedOrSelected(t *testing.T) {
 
 func TestWhatDestroysAsksFirst(t *testing.T) {
 	ctx, q := t.Context(), openQueue[string](t, openDatabase(t))
-	contract.Kill(t, q, queuetest.Fail, item{ID: "requeued", DueAt: past}, item{ID: "deleted", DueAt: past})
+	contract.Kill(t, q, queuetest.Reject, item{ID: "requeued", DueAt: past}, item{ID: "deleted", DueAt: past})
 	require.NoError(t, q.Restore(ctx, []item{{ID: "a\r\n\xff", DueAt: future}, {ID: "gone", DueAt: future}, {ID: "hurried", DueAt: future}}))
 	p := visit(t, "orders", dashboard.Watch("orders", q))
 

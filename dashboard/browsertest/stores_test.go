@@ -24,7 +24,7 @@ func TestAServerThatGoesDownAndComesBack(t *testing.T) {
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	t.Cleanup(func() { assert.NoError(t, client.Close()) })
 	q := queuetest.Must(redisqueue.New(client, "orders", &redisqueue.Options[string]{Logger: slog.New(slog.DiscardHandler)}))(t)
-	contract.Kill(t, q, queuetest.Fail, item{ID: "close:41", DueAt: past})
+	contract.Kill(t, q, queuetest.Reject, item{ID: "close:41", DueAt: past})
 	queues := []dashboard.Watched{dashboard.Watch("redis", q), dashboard.Watch("sqlite", openQueue[int](t, openDatabase(t)))}
 	assert.Contains(t, visit(t, "redis", queues...).text("#dead"), "close:41")
 
@@ -41,7 +41,7 @@ func TestAQueueInPostgreSQL(t *testing.T) {
 	pool := queuetest.Must(pgxpool.New(ctx, pgtest.Start(t).URL()))(t)
 	t.Cleanup(pool.Close)
 	q := queuetest.Must(pgqueue.Open(ctx, pool, "orders", &durable.Options[string]{Logger: slog.New(slog.DiscardHandler)}))(t)
-	contract.Kill(t, q, queuetest.Fail, item{ID: "close:41", DueAt: past})
+	contract.Kill(t, q, queuetest.Reject, item{ID: "close:41", DueAt: past})
 
 	p := visit(t, "orders", dashboard.Watch("orders", q))
 	p.press("#dead", "Requeue")

@@ -45,11 +45,8 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	q, err := delayqueue.New(closeOrder, &delayqueue.Options[int]{
-		// With the default of one attempt, one database error would leave an order open.
-		Retry: delayqueue.RetryPolicy{
-			MaxAttempts: 5,
-			Backoff:     delayqueue.ExponentialBackoff(300*time.Millisecond, time.Minute),
-		},
+		// The default backoff starts at a second, which would make this demo slow.
+		Retry: delayqueue.RetryPolicy{Backoff: delayqueue.ExponentialBackoff(300*time.Millisecond, time.Minute)},
 		OnError: func(item delayqueue.Item[int], err error) {
 			say(item.Value, "attempt %d failed: %v", item.Attempt, err)
 		},

@@ -20,6 +20,7 @@ var clockTests = []sqlTest{
 	aMockBetweenMicrosecondsMakesNothingEarlyOrMissed,
 	everyTimeThatUsersSeeIsOnTheMock,
 	leasesStayOnRealTime,
+	byDefaultAnHoursOutageLosesNothing,
 }
 
 func mockAt(start time.Time) *clock.Mock {
@@ -142,4 +143,21 @@ func leasesStayOnRealTime(t *testing.T, newStore sqlMaker) {
 	assert.Empty(t, otherStage.Calls)
 	assert.Equal(t, delayqueue.Stats{Scheduled: 1, Running: 1}, w.stats(other))
 	w.complete(running.Ctx, q)
+}
+
+func byDefaultAnHoursOutageLosesNothing(t *testing.T, newStore sqlMaker) {
+	const n = 5
+	w, mock := newSQLWorld(t, newStore), mockAt(past)
+	q := w.open(options{Clock: mock})
+	require.NoError(t, q.Restore(w.ctx, queuetest.Numbered(n, past)))
+	w.run(q, func(context.Context, item) error {
+		if mock.Since(past) < time.Hour {
+			return queuetest.ErrFailed
+		}
+		return nil
+	})
+	w.advance(q, 2*time.Hour)
+	stats := w.stats(q)
+	assert.Equal(t, delayqueue.Stats{Scheduled: n, Succeeded: n, Failed: stats.Failed, Retried: stats.Failed}, stats)
+	assert.GreaterOrEqual(t, int(stats.Failed), 12*n)
 }

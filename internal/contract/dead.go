@@ -15,11 +15,14 @@ import (
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/store"
 )
 
 var deadTests = []durableTest{
 	aDeadLetterKeepsTheItemAndCanBeRequeued,
-	onlyTheNewestDeadLettersAreKept,
+	byDefaultAllDeadLettersAreKept,
+	underMaxDeadOnlyTheNewestLettersAreKept,
+	byDefaultAShortOutageLosesNothing,
 	anyErrorFitsInADeadLetter,
 	loopsThatWriteWhatTheyReadComeToAnEnd,
 	aStaleItemExpires,
@@ -30,7 +33,7 @@ var deadTests = []durableTest{
 func aDeadLetterKeepsTheItemAndCanBeRequeued(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
 	doomed := item{ID: "a", Value: "secret", DueAt: past, Topic: "t", Priority: delayqueue.PriorityLow, Timeout: time.Hour, Attempt: 4}
-	l := w.kill(options{}, queuetest.Fail, doomed)[0]
+	l := w.kill(options{}, queuetest.Reject, doomed)[0]
 	assert.Equal(t, queuetest.InUTC(doomed), queuetest.InUTC(l.Item))
 	assert.Equal(t, `"secret"`, string(l.Raw))
 	assert.Equal(t, "it failed", l.Error)
@@ -58,18 +61,44 @@ func aDeadLetterKeepsTheItemAndCanBeRequeued(t *testing.T, newStore storeMaker) 
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Pending: 1, Canceled: 2, Dead: 1, Failed: 1})
 }
 
-func onlyTheNewestDeadLettersAreKept(t *testing.T, newStore storeMaker) {
+func byDefaultAllDeadLettersAreKept(t *testing.T, newStore storeMaker) {
+	const n = 10_200
+	w := newWorld(t, newStore)
+	q := w.queue(options{Concurrency: store.MaxItems})
+	assert.Len(t, Kill(t, q, queuetest.Reject, queuetest.Numbered(n, past)...), n)
+}
+
+// byDefaultAShortOutageLosesNothing is for stores whose clock cannot be moved. Each
+// item fails for two rounds of the default backoff.
+func byDefaultAShortOutageLosesNothing(t *testing.T, newStore storeMaker) {
+	const n = 100
+	w := newWorld(t, newStore)
+	q := w.queue(options{})
+	require.NoError(t, q.Restore(w.ctx, queuetest.Numbered(n, past)))
+	w.run(q, func(_ context.Context, it item) error {
+		if it.Attempt < 3 {
+			return queuetest.ErrFailed
+		}
+		return nil
+	})
+	w.awaitStats(q, delayqueue.Stats{Scheduled: n, Succeeded: n, Failed: 2 * n, Retried: 2 * n})
+	assert.ErrorIs(t, q.LastError(), queuetest.ErrFailed)
+	w.awaitLog("will be retried")
+}
+
+func underMaxDeadOnlyTheNewestLettersAreKept(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
 	items := queuetest.Numbered(300, past)
 	var kept []item
-	for _, l := range w.kill(options{MaxDead: 260}, queuetest.Fail, items...) {
+	for _, l := range w.kill(options{MaxDead: 260}, queuetest.Reject, items...) {
 		kept = append(kept, l.Item)
 	}
 	assert.Equal(t, queuetest.IDs(items[40:]), queuetest.IDs(kept))
+	assert.Equal(t, 40, strings.Count(w.log.String(), " letters=1 MaxDead=260"))
 	q := w.queue(options{})
 	assert.Equal(t, 260, queuetest.Must(q.DeadLen(w.ctx))(t))
 
-	assert.Len(t, w.kill(options{MaxDead: 1}, queuetest.Fail, queuetest.Numbered(2, past)...), 1)
+	assert.Len(t, w.kill(options{MaxDead: 1}, queuetest.Reject, queuetest.Numbered(2, past)...), 1)
 	w.assertNothingIsLeftBehind(q)
 }
 
@@ -79,7 +108,7 @@ func (treacherousError) Error() string { panic("no text") }
 
 func anyErrorFitsInADeadLetter(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
-	letters := w.kill(options{OnDead: func(item, error) {}}, func(_ context.Context, it item) error {
+	letters := w.kill(options{Retry: queuetest.RetryAtOnce(1), OnDead: func(item, error) {}}, func(_ context.Context, it item) error {
 		if it.ID == "long" {
 			return errors.New(strings.Repeat("€", 1<<20))
 		}
@@ -93,10 +122,10 @@ func anyErrorFitsInADeadLetter(t *testing.T, newStore storeMaker) {
 func loopsThatWriteWhatTheyReadComeToAnEnd(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
 	items := queuetest.Numbered(300, past)
-	w.kill(options{}, queuetest.Fail, items...)
+	w.kill(options{}, queuetest.Reject, items...)
 	q := w.queue(options{})
 
-	stop := w.run(q, queuetest.Fail)
+	stop := w.run(q, queuetest.Reject)
 	requeued := 0
 	for l, err := range q.Dead(w.ctx) {
 		require.NoError(t, err)
@@ -144,7 +173,7 @@ func recentDeadIsNewestFirstAndDeadLenCountsWhatIsKept(t *testing.T, newStore st
 	assert.Empty(t, recent(1))
 	assert.Zero(t, queuetest.Must(q.DeadLen(w.ctx))(t))
 
-	letters := w.kill(options{}, queuetest.Fail, queuetest.Numbered(n, past)...)
+	letters := w.kill(options{}, queuetest.Reject, queuetest.Numbered(n, past)...)
 	slices.Reverse(letters)
 	assert.Equal(t, letters, recent(math.MaxInt))
 	assert.Equal(t, letters[:200], recent(200))
@@ -161,8 +190,8 @@ func recentDeadIsNewestFirstAndDeadLenCountsWhatIsKept(t *testing.T, newStore st
 
 func oneIDCanHaveSeveralDeadLetters(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
-	w.kill(options{}, queuetest.Fail, item{ID: "a", Value: "old", DueAt: past})
-	letters := w.kill(options{}, queuetest.Fail, item{ID: "a", Value: "new", DueAt: past})
+	w.kill(options{}, queuetest.Reject, item{ID: "a", Value: "old", DueAt: past})
+	letters := w.kill(options{}, queuetest.Reject, item{ID: "a", Value: "new", DueAt: past})
 	require.Len(t, letters, 2)
 
 	q := w.queue(options{})

@@ -42,7 +42,7 @@ func waitIdleCoversEveryEarlierWrite(t *testing.T, newStore storeMaker) {
 
 func waitIdleWaitsForRunForHandlersAndForHooks(t *testing.T, newStore storeMaker) {
 	w, s, onDead := newWorld(t, newStore), queuetest.NewStage(t), queuetest.NewStage(t)
-	q := w.queue(options{OnDead: onDead.Hook})
+	q := w.queue(options{Retry: queuetest.RetryAtOnce(1), OnDead: onDead.Hook})
 	w.assertNotIdle(q, "Run has not begun")
 	idle := make(chan error, 1)
 	go func() { idle <- q.WaitIdle(w.ctx) }()

@@ -21,6 +21,7 @@ var inputTests = []durableTest{
 	timesKeepEveryMicrosecondAndRoundUp,
 	aValueThatCannotBeKeptIsRefused,
 	anUndecodableValueBecomesADeadLetter,
+	aNewerReplicaGetsWhatAnOlderCannotDecode,
 }
 
 func badOptionsAreRefusedByName(t *testing.T, newStore storeMaker) {
@@ -57,7 +58,7 @@ func anyBytesComeBackUnchanged(t *testing.T, newStore storeMaker) {
 
 	for _, l := range w.kill(opts, func(_ context.Context, it item) error {
 		assert.Equal(t, it.Topic, it.Value)
-		return queuetest.ErrFailed
+		return delayqueue.Permanent(queuetest.ErrFailed)
 	}, items...) {
 		require.NoError(t, q.Requeue(w.ctx, l.Key))
 	}
@@ -120,14 +121,15 @@ func anUndecodableValueBecomesADeadLetter(t *testing.T, newStore storeMaker) {
 			w := newWorld(t, newStore)
 			producer := w.queue(options{Codec: queuetest.Verbatim{}})
 			require.NoError(t, producer.Restore(w.ctx, []item{{ID: "bad", Value: test.stored, DueAt: past}, {ID: "good", Value: `""`, DueAt: past}}))
-			AssertUndecodableItemDies(t, w.queue(options{Codec: test.codec, Retry: queuetest.RetryAtOnce(3)}), test.stored)
+			AssertUndecodableItemDies(t, w.queue(options{Codec: test.codec, Retry: queuetest.RetryAtOnce(3)}), test.stored, 3)
 		})
 	}
 }
 
 // AssertUndecodableItemDies is for a queue with two due items: "good", and "bad",
-// which cannot be read from the bytes stored. It checks every read, and runs the queue.
-func AssertUndecodableItemDies(t *testing.T, q Queue, stored string) {
+// which cannot be read from the bytes stored. It checks every read, and runs the queue
+// until "bad" has died after so many failed attempts.
+func AssertUndecodableItemDies(t *testing.T, q Queue, stored string, failures uint64) {
 	ctx, s := t.Context(), queuetest.NewStage(t)
 	_, found, err := q.Get(ctx, "bad")
 	assert.True(t, found)
@@ -142,9 +144,25 @@ func AssertUndecodableItemDies(t *testing.T, q Queue, stored string) {
 
 	queuetest.Run(t, q, s.Handle)
 	s.Expect("good").End(nil)
-	queuetest.AwaitStats(t, q.Stats, delayqueue.Stats{Scheduled: 2, Succeeded: 1, Dead: 1})
+	queuetest.AwaitStats(t, q.Stats, delayqueue.Stats{Scheduled: 2, Succeeded: 1, Dead: 1, Failed: failures, Retried: max(failures, 1) - 1})
 	l := queuetest.Collect(t, q.Dead(ctx))[0]
 	assert.Equal(t, "bad", l.Item.ID)
 	assert.Equal(t, stored, string(l.Raw))
 	assert.Contains(t, l.Error, "cannot decode")
+}
+
+func aNewerReplicaGetsWhatAnOlderCannotDecode(t *testing.T, newStore storeMaker) {
+	w, s := newWorld(t, newStore), queuetest.NewStage(t)
+	older, newer := w.queue(options{}), w.queue(options{Codec: queuetest.Verbatim{}})
+	require.NoError(t, newer.Schedule(w.ctx, "a", "4111111111111111", 0))
+	stop := w.run(older, s.Handle)
+	w.awaitLog("cannot decode item")
+	stop()
+	assert.ErrorContains(t, older.LastError(), "the JSON number for the value does not fit the type string")
+	assert.NotContains(t, w.log.String(), "4111111111111111")
+
+	w.run(newer, s.Handle)
+	retry := s.Expect("a")
+	assert.Equal(t, "4111111111111111", retry.Value)
+	assert.Greater(t, retry.Attempt, 1)
 }

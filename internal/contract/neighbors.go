@@ -26,7 +26,7 @@ func queuesInTheSameTablesDoNotSeeEachOther(t *testing.T, newStore sqlMaker) {
 	pending, dead := w.pending(q), w.dead(q)
 
 	for _, name := range neighborNames {
-		neighbor := w.openNamed(name, options{MaxPending: 2, MaxDead: 1, Concurrency: 1})
+		neighbor := w.openNamed(name, options{MaxPending: 2, MaxDead: 1, Concurrency: 1, Retry: queuetest.RetryAtOnce(1)})
 		w.assertSeesNothing(neighbor, dead[0].Key)
 		w.useEveryID(neighbor)
 	}

@@ -23,7 +23,7 @@ type raw struct {
 }
 
 func (w *world) raw(settings store.Settings) *raw {
-	settings.Lease, settings.MaxDead = cmp.Or(settings.Lease, time.Hour), cmp.Or(settings.MaxDead, 100)
+	settings.Lease = cmp.Or(settings.Lease, time.Hour)
 	s := w.store.OpenRaw(settings)
 	return &raw{w: w, store: s, consumer: s.NewConsumer(slog.New(slog.DiscardHandler))}
 }

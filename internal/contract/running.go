@@ -27,7 +27,7 @@ var runningTests = []sharedTest{
 
 func aSuccessorWaitsForTheRunAndItsHooks(t *testing.T, start starter) {
 	s, onError, onDead := queuetest.NewStage(t), queuetest.NewStage(t), queuetest.NewStage(t)
-	q := start(t, s.Handle, sharedOptions{Concurrency: 2, OnError: onError.Hook, OnDead: onDead.Hook})
+	q := start(t, s.Handle, sharedOptions{Concurrency: 2, Retry: queuetest.RetryAtOnce(1), OnError: onError.Hook, OnDead: onDead.Hook})
 	othersGoAhead := func(id string) {
 		require.NoError(t, q.Schedule(id, "", 0, low))
 		s.Expect(id).End(nil)
@@ -55,7 +55,7 @@ func aSuccessorWaitsForTheRunAndItsHooks(t *testing.T, start starter) {
 
 func anIDIsAbsentOnceItsOutcomeIsRecorded(t *testing.T, start starter) {
 	s, onDead := queuetest.NewStage(t), queuetest.NewStage(t)
-	q := start(t, s.Handle, sharedOptions{OnDead: onDead.Hook})
+	q := start(t, s.Handle, sharedOptions{Retry: queuetest.RetryAtOnce(1), OnDead: onDead.Hook})
 	require.NoError(t, q.Schedule("a", "first", 0))
 	s.Expect("a").End(queuetest.ErrFailed)
 	hook := onDead.Expect("a")
@@ -157,7 +157,7 @@ func crashesCostNoWorker(t *testing.T, start starter) {
 					crash()
 				}
 				return nil
-			}, sharedOptions{Concurrency: 1, OnDead: func(_ item, err error) { dead <- err }})
+			}, sharedOptions{Concurrency: 1, Retry: queuetest.RetryAtOnce(1), OnDead: func(_ item, err error) { dead <- err }})
 			require.NoError(t, q.Restore([]item{{ID: "bad", DueAt: past}, {ID: "good", DueAt: past}}))
 
 			var panicked *delayqueue.PanicError

@@ -253,7 +253,7 @@ func (m *model) handlerReturned(r *run, o outcome) {
 		m.reached.note("snooze")
 		m.runAgain(r, r.Attempt, o.wait)
 		m.finish(r)
-	case o.permanent || r.Attempt >= max(m.maxAttempts, 1):
+	case o.permanent || r.Attempt >= cmp.Or(m.maxAttempts, 20):
 		m.reached.note("dead")
 		r.dead = true
 		m.totals.Dead++

@@ -211,15 +211,16 @@ func (s *subject) rest() {
 	s.mayAdvance = slices.ContainsFunc(s.blocked, func(call *blockedCall) bool { return call.kind == inAdvance })
 }
 
-// logRecorder turns each line of a log into an event with the line's id.
+// logRecorder turns each error line of a log into an event with the line's id. It
+// ignores the warnings, which are throttled in real time and have tests of their own.
 type logRecorder struct {
 	*subject
 	kind kind
 }
 
-func (logRecorder) Enabled(context.Context, slog.Level) bool { return true }
-func (l logRecorder) WithAttrs([]slog.Attr) slog.Handler     { return l }
-func (l logRecorder) WithGroup(string) slog.Handler          { return l }
+func (logRecorder) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelError }
+func (l logRecorder) WithAttrs([]slog.Attr) slog.Handler         { return l }
+func (l logRecorder) WithGroup(string) slog.Handler              { return l }
 
 func (l logRecorder) Handle(_ context.Context, line slog.Record) error {
 	e := event{kind: l.kind}

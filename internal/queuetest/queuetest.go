@@ -45,6 +45,9 @@ func Succeed(context.Context, item) error { return nil }
 // Fail is a handler that always returns ErrFailed.
 func Fail(context.Context, item) error { return ErrFailed }
 
+// Reject is a handler that makes every item dead at once, with ErrFailed.
+func Reject(context.Context, item) error { return delayqueue.Permanent(ErrFailed) }
+
 // RetryAtOnce allows so many attempts, with no wait between them.
 func RetryAtOnce(attempts int) delayqueue.RetryPolicy {
 	return delayqueue.RetryPolicy{MaxAttempts: attempts, Backoff: delayqueue.StepBackoff()}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"time"
@@ -26,6 +27,9 @@ type Decision struct {
 // Failed reports whether the attempt counts as a failure.
 func (d Decision) Failed() bool { return d.Verdict == Retry || d.Verdict == Dead }
 
+// DefaultMaxAttempts spans about seven hours under the default backoff.
+const DefaultMaxAttempts = 20
+
 // Policy converts from the public RetryPolicy.
 type Policy struct {
 	MaxAttempts int
@@ -48,7 +52,7 @@ func Decide(err error, attempt int, policy Policy) Decision {
 		return Decision{Verdict: Dead}
 	case !errors.As(err, &after) && errors.As(err, &snooze):
 		return Decision{Snooze, ClampWait(snooze.wait)}
-	case attempt >= policy.MaxAttempts:
+	case attempt >= cmp.Or(policy.MaxAttempts, DefaultMaxAttempts):
 		return Decision{Verdict: Dead}
 	case after != nil:
 		return Decision{Retry, ClampWait(after.wait)}

@@ -34,7 +34,9 @@ func TestDecide(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, Decide(c.err, c.attempt, policy), name)
 	}
-	assert.Equal(t, Decision{Dead, 0}, Decide(io.EOF, 1, Policy{}), "the default is one attempt")
+	assert.Equal(t, Retry, Decide(io.EOF, 19, Policy{}).Verdict)
+	assert.Equal(t, Dead, Decide(io.EOF, 20, Policy{}).Verdict)
+	assert.Equal(t, Dead, Decide(io.EOF, 1, Policy{MaxAttempts: 1}).Verdict)
 }
 
 func TestDecideClampsTheBackoff(t *testing.T) {

@@ -3,21 +3,112 @@ package rules
 import (
 	"errors"
 	"log/slog"
+	"sync"
+	"time"
 )
 
-// LogDead is LogDeadWithStack without a stack. The released redisqueue calls it.
-func LogDead(logger *slog.Logger, id, topic string, attempt int, err error) {
-	LogDeadWithStack(logger, id, topic, attempt, err, nil)
+// Failure is a failed attempt as the log shows it. It lacks the item's value,
+// which may be large or private.
+type Failure struct {
+	ID, Topic string
+	Attempt   int
+	Err       error
+	Stack     []byte // of the panic in Err, if there was one
 }
 
-// LogDeadWithStack is the default OnDead. It leaves the value out, which may be
-// large or private. stack is what StackIn found in err.
-func LogDeadWithStack(logger *slog.Logger, id, topic string, attempt int, err error, stack []byte) {
-	attrs := []any{"id", id, "topic", topic, "attempt", attempt, "error", err}
-	if len(stack) > 0 {
-		attrs = append(attrs, "stack", string(stack))
+func (f Failure) attrs() []any {
+	attrs := []any{"id", f.ID, "topic", f.Topic, "attempt", f.Attempt, "error", f.Err}
+	if len(f.Stack) > 0 {
+		attrs = append(attrs, "stack", string(f.Stack))
 	}
-	logger.Error("delayqueue: gave up on an item", attrs...)
+	return attrs
+}
+
+// LogDead is the default OnDead.
+func LogDead(logger *slog.Logger, f Failure) {
+	logger.Error("delayqueue: gave up on an item", f.attrs()...)
+}
+
+// retryLogInterval is in real time, because it protects whoever reads the log.
+const retryLogInterval = time.Second
+
+// RetryLog is the default OnError of one queue. It logs the first failure at once,
+// and then at most one line a second, which counts the failures since the last line.
+// The zero RetryLog is ready for use.
+type RetryLog struct {
+	mu      sync.Mutex
+	quiet   *time.Timer // not nil during the second that follows a line
+	waiting retryLine
+}
+
+// retryLine shows one failure, and stands for so many.
+type retryLine struct {
+	logger   *slog.Logger
+	shown    Failure
+	failures int
+}
+
+// Add notes a failure that will be retried.
+func (l *RetryLog) Add(logger *slog.Logger, f Failure) {
+	l.mu.Lock()
+	if len(l.waiting.shown.Stack) > 0 {
+		f = l.waiting.shown // ordinary errors must not crowd out a panic
+	}
+	l.waiting = retryLine{logger, f, l.waiting.failures + 1}
+	var line retryLine
+	if l.quiet == nil {
+		line = l.takeLocked()
+	}
+	l.mu.Unlock()
+	line.write()
+}
+
+// takeLocked returns the waiting line, and begins a quiet second if there is one.
+func (l *RetryLog) takeLocked() (line retryLine) {
+	line, l.waiting, l.quiet = l.waiting, retryLine{}, nil
+	if line.failures > 0 {
+		l.quiet = time.AfterFunc(retryLogInterval, func() {
+			l.mu.Lock()
+			next := l.takeLocked()
+			l.mu.Unlock()
+			next.write()
+		})
+	}
+	return line
+}
+
+// Flush logs the failures that wait for their line. A queue calls it when it stops.
+func (l *RetryLog) Flush() {
+	l.mu.Lock()
+	line := l.waiting
+	l.waiting = retryLine{}
+	if l.quiet != nil && l.quiet.Stop() {
+		l.quiet = nil
+	}
+	l.mu.Unlock()
+	line.write()
+}
+
+func (line retryLine) write() {
+	if line.failures > 0 {
+		warn(line.logger, "delayqueue: an attempt failed, and will be retried unless its item was canceled or replaced",
+			append([]any{"failures", line.failures}, line.shown.attrs()...)...)
+	}
+}
+
+// StallAfter is how long all workers must be busy with the same attempts, while
+// items are due, for a queue to call LogStall.
+const StallAfter = time.Minute
+
+// LogStall names the id that has been running longest.
+func LogStall(logger *slog.Logger, oldestID string, runningFor time.Duration) {
+	warn(logger, "delayqueue: due items wait, because no handler has returned for a minute; if handlers hang, set a Timeout",
+		"id", oldestID, "running_for", runningFor)
+}
+
+// warn survives a logger that panics, since the queue's own goroutines call it.
+func warn(logger *slog.Logger, message string, attrs ...any) {
+	Contain(func() { logger.Warn(message, attrs...) })
 }
 
 // LogCrash reports a crash in the named hook, which has no caller to return it

@@ -69,8 +69,9 @@ type Answer struct {
 	// transaction holds the id. The engine sends them again in a later request.
 	Blocked []Lease
 
-	TakenBack int // leases
-	Claims    []Claim
+	TakenBack      int // leases
+	LettersDeleted int // to stay within MaxDead
+	Claims         []Claim
 
 	// PassedOver says that a due item, or a lease to take back, had to be left
 	// where it is. Listen need not tell when that changes, or of new items behind it.

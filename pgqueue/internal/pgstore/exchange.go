@@ -80,6 +80,8 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	answer.LeaseNow, answer.NextLapse = time.UnixMicro(leaseNow), timeOrZero(nextLapse)
 	readVerdicts(&answer, verdicts, request.Outcomes)
 
+	answer.LettersDeleted = c.trimLetters(ctx, request.Outcomes)
+
 	c.serverClock.Store(&clockReading{shown: answer.LeaseNow, notBefore: sentAt})
 	c.addedCounts(countRowsOf(request, answer))
 	return answer, nil
@@ -127,7 +129,7 @@ func (c *consumer) arguments(request store.Request) []any {
 	isRepeat, set := c.latest.Swap(request.Number) == request.Number, &c.settings
 	return []any{
 		format, c.Queue, now.micros, c.sender, request.Number, isRepeat,
-		store.Micros(set.Lease), store.Micros(set.Timeout), store.Micros(set.PollInterval), set.MaxDead, store.MaxItems, store.MaxBytes,
+		store.Micros(set.Lease), store.Micros(set.Timeout), store.Micros(set.PollInterval), noLetterLimit, store.MaxItems, store.MaxBytes,
 		request.TakeBackUpTo.UnixMicro(), request.Wanted, request.SuspectAt, request.SuspectsWanted,
 		ids, tokens, kinds, keepLeases, waits, attempts, reasons,
 	}

@@ -51,27 +51,29 @@ func New(config Config, settings store.Settings) *Store {
 
 // statements name the schema, since a caller's search path may not.
 type statements struct {
-	write, complete, apply, clear, exchange, claims, extend, listen, fold string
-	get, newest, pending, letters, running, state                         string
+	write, complete, apply, clear, exchange, claims, extend, listen, fold, trim string
+	get, newest, pending, letters, running, state                               string
 }
 
 func statementsIn(schema string) statements {
 	in := strings.NewReplacer("@", pgx.Identifier{schema}.Sanitize()+".delayqueue_").Replace
 	return statements{
 		write: in(writeSQL), complete: in(completeSQL), apply: in(applySQL), clear: in(clearSQL),
-		exchange: in(exchangeSQL), claims: in(claimsSQL), extend: in(extendSQL), listen: in(listenSQL), fold: in(foldSQL),
+		exchange: in(exchangeSQL), claims: in(claimsSQL), extend: in(extendSQL), listen: in(listenSQL), fold: in(foldSQL), trim: in(trimSQL),
 		get: in(getSQL), newest: in(newestSQL), pending: in(pendingSQL), letters: in(lettersSQL),
 		running: in(runningSQL), state: in(stateSQL),
 	}
 }
 
+// readCommitted overrides a pool's stricter default for one transaction. Unlike SET
+// TRANSACTION it needs no BEGIN, which an error would leave open.
+const readCommitted = "SET transaction_isolation = 'read committed'"
+
 // query runs one statement in a transaction of its own, and calls scan for each
 // row. Only a nil error says that the transaction has committed.
 func query(ctx context.Context, pool *pgxpool.Pool, sql string, args []any, scan func(pgx.Row) error) error {
 	var batch pgx.Batch
-	// The pool's default may be stricter. This lasts for one transaction and, unlike
-	// SET TRANSACTION, needs no BEGIN, which an error would leave open.
-	batch.Queue("SET transaction_isolation = 'read committed'")
+	batch.Queue(readCommitted)
 	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error { return scanEach(rows, scan) })
 	return explain(pool.SendBatch(ctx, &batch).Close())
 }

@@ -45,10 +45,7 @@ func consume(ctx context.Context, addr string, out io.Writer) error {
 	client := redis.NewClient(&redis.Options{Addr: addr})
 	defer func() { _ = client.Close() }()
 
-	queue, err := redisqueue.New(client, "unpaid-orders", &redisqueue.Options[Order]{
-		Timeout: 10 * time.Second,
-		Retry:   delayqueue.RetryPolicy{MaxAttempts: 5},
-	})
+	queue, err := redisqueue.New(client, "unpaid-orders", &redisqueue.Options[Order]{Timeout: 10 * time.Second})
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func encodeOutcome(o *store.Outcome) string {
 
 // parseAnswer reads the reply of lua/exchange.lua.
 func parseAnswer(reply []any) (a store.Answer, ok bool) {
-	const firstClaim = 7
+	const firstClaim = 8
 	if len(reply) < firstClaim || (len(reply)-firstClaim)%2 != 0 {
 		return a, false
 	}
@@ -94,9 +94,10 @@ func parseAnswer(reply []any) (a store.Answer, ok bool) {
 	a = store.Answer{
 		Now: now, NextDue: after(reply[1]),
 		LeaseNow: now, NextLapse: after(reply[2]),
-		TakenBack:  int(as[int64](reply[3], &ok)),
-		PassedOver: as[int64](reply[4], &ok) == 1,
-		Claims:     make([]store.Claim, 0, (len(reply)-firstClaim)/2),
+		TakenBack:      int(as[int64](reply[3], &ok)),
+		LettersDeleted: int(as[int64](reply[7], &ok)),
+		PassedOver:     as[int64](reply[4], &ok) == 1,
+		Claims:         make([]store.Claim, 0, (len(reply)-firstClaim)/2),
 	}
 	stored, token := as[string](reply[5], &ok), as[string](reply[6], &ok)
 	a.Stored = make([]bool, len(stored))

@@ -120,7 +120,7 @@ func (c *change) exchange(request *store.Request) (a store.Answer) {
 			a.Completed = append(a.Completed, o.Lease)
 		}
 	}
-	c.trimLetters()
+	a.LettersDeleted = c.trimLetters()
 	if !request.TakeBackUpTo.IsZero() {
 		a.TakenBack = c.takeBack(min(request.TakeBackUpTo.UnixMicro(), time.Now().UnixMicro()))
 	}
@@ -138,7 +138,7 @@ func (c *change) exchange(request *store.Request) (a store.Answer) {
 
 // answerAgain is the answer to a repeat of the request that got first.
 func (c *change) answerAgain(first *store.Answer) store.Answer {
-	a := store.Answer{Stored: first.Stored, Completed: first.Completed, Now: c.now(), LeaseNow: leaseNow()}
+	a := store.Answer{Stored: first.Stored, Completed: first.Completed, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
 	for _, claim := range first.Claims {
 		if c.query(into(new(claimState)), selectState, c.queue, []byte(claim.Item.ID), claim.Token) {
 			a.Claims = append(a.Claims, claim)

@@ -144,9 +144,12 @@ func (c *change) bury(id []byte, reason string) {
 	c.counts.dead++
 }
 
-// trimLetters takes more than an exchange can add, so a lowered MaxDead is reached in time.
-func (c *change) trimLetters() {
-	if excess := c.letters + c.counts.letters - c.settings.MaxDead; excess > 0 && c.counts.dead > 0 {
-		c.counts.letters -= c.exec(deleteOldestLetters, c.queue, min(excess, 2*store.MaxItems))
+// trimLetters deletes up to 256 of the letters beyond MaxDead, and returns how many.
+// An exchange adds at most 128, so the count also falls to a limit that was lowered.
+func (c *change) trimLetters() (deleted int) {
+	if excess := c.letters + c.counts.letters - c.settings.MaxDead; c.settings.MaxDead > 0 && excess > 0 && c.counts.dead > 0 {
+		deleted = c.exec(deleteOldestLetters, c.queue, min(excess, 2*store.MaxItems))
+		c.counts.letters -= deleted
 	}
+	return deleted
 }

@@ -1,7 +1,7 @@
 -- A consumer's one call: it stores outcomes, takes back leases that have run
 -- out, and claims due items for the free workers.
 --
--- ARGV: sender, call number, batch size, lease, default timeout, MaxDead, the
+-- ARGV: sender, call number, batch size, lease, default timeout, MaxDead or 0, the
 -- latest end of a lease to take back (0 for none), items wanted, the lost leases
 -- that make a suspect (0 for none), suspects wanted, and then for each outcome
 -- an id, its token and the outcome.
@@ -9,9 +9,9 @@
 -- Returns the time, the wait until an item may be due and that until a lease
 -- ends (each -1 for none), the number of leases taken back, 1 if a suspect was
 -- passed over or else 0, a '1' or '0' for each outcome that it got to, the token
--- of the claims, and then the id and record of each claim.
+-- of the claims, the number of letters deleted, and then the id and record of each claim.
 
-local NEXT_DUE, NEXT_LAPSE, TAKEN_BACK, PASSED_OVER, STORED, TOKEN = 2, 3, 4, 5, 6, 7
+local NEXT_DUE, NEXT_LAPSE, TAKEN_BACK, PASSED_OVER, STORED, TOKEN, TRIMMED = 2, 3, 4, 5, 6, 7, 8
 local FIRST_OUTCOME = 11
 
 local sender, call, batchSize = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -23,11 +23,11 @@ local nowText, leaseEnd = digits(now), digits(now + ARGV[4])
 -- The sender's id is random, since a counter here could be rewound by a failover.
 local token = sender .. ARGV[2] .. '@' .. nowText
 
-local reply, claimed, claims = {now, 0, 0, 0, 0, '', token}, {}, 0
+local reply, claimed, claims = {now, 0, 0, 0, 0, '', token, 0}, {}, 0
 
 local function deliver(id, record)
   claims = claims + 1
-  local last = TOKEN + 2 * claims
+  local last = TRIMMED + 2 * claims
   claimed[claims], reply[last - 1], reply[last] = id, id, record
 end
 
@@ -62,10 +62,12 @@ local function takeBack()
   return taken
 end
 
--- Takes more than one call can add, so a lowered MaxDead is reached in time.
+-- Deletes up to twice as many letters as one call can add, so the count also
+-- falls to a MaxDead that was lowered.
 local function trimLetters()
   local excess = math.min(redis.call('ZCARD', DEAD) - maxDead, 2 * batchSize)
-  if excess > 0 then
+  if maxDead > 0 and excess > 0 then
+    reply[TRIMMED] = excess
     for _, key in ipairs(redis.call('ZRANGE', DEAD, '0', digits(excess - 1))) do
       stage(DEAD, key, false)
       stage(LETTERS, key, false)
@@ -144,7 +146,7 @@ end
 -- would keep the items from everyone else.
 local receipt = receiptFor(sender, call)
 if receipt then
-  reply[STORED], reply[TOKEN] = receipt[1], receipt[3]
+  reply[STORED], reply[TOKEN], reply[TRIMMED] = receipt[1], receipt[3], receipt[4]
   for _, id in ipairs(receipt[2]) do
     if ownerIf(id, reply[TOKEN], fetch(OWNERS, id)) then
       deliver(id, asRecord(fetch(RUNNING, id) or ''))
@@ -166,7 +168,7 @@ elseif next(earliest) then
 end
 local sawAll = wanted == 0 or paused or claim()
 if claims > 0 or reply[STORED] ~= '' then
-  stageReceipt(sender, call, {reply[STORED], claimed, token})
+  stageReceipt(sender, call, {reply[STORED], claimed, token, reply[TRIMMED]})
 end
 commit()
 if sawAll then
