@@ -3,49 +3,91 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 
-	"github.com/delayqueue/delayqueue/benchmarks/internal/report"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 	"github.com/delayqueue/delayqueue/benchmarks/internal/workload"
 )
 
-func main() {
-	var err error
-	if encoded, ok := os.LookupEnv(jobVariable); ok {
-		err = serveJob(encoded, os.Stdin, os.Stdout)
-	} else {
-		err = run(os.Args[1:], os.Stdout, os.Stderr)
-	}
-	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "benchmarks:", err)
-		os.Exit(1)
-	}
+// plan is what the command line asks for.
+type plan struct {
+	items      int
+	rounds     int // 0 leaves it to each workload
+	chart      string
+	contenders []contender.Contender
+	workloads  []workload.Workload
 }
 
-func run(args []string, out, progress io.Writer) error {
-	p, err := parsePlan(args, progress)
-	if err != nil {
-		return err
+func main() { harness.Main(run) }
+
+func run(ctx context.Context, out io.Writer, args []string) error {
+	if harness.IsChild() {
+		return harness.Serve(job.run)
 	}
-	results, err := measure(p, progress)
+	p, err := parsePlan(args)
 	if err != nil {
 		return err
 	}
 	caption := fmt.Sprintf("%s, %s/%s, GOMAXPROCS %d; items: %d",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), p.items)
-	if p.growth {
-		_, err := fmt.Fprintf(out, "%s\n\n%s", caption, report.Growth(workload.Growth(p.items), results))
+	if _, err := fmt.Fprintln(out, caption); err != nil {
 		return err
+	}
+	report, rows := harness.Report{Out: out}, map[string][]harness.Row{}
+	for _, w := range p.workloads {
+		table, err := measure(ctx, p, w)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.Name, err)
+		}
+		if err := report.Print(table); err != nil {
+			return err
+		}
+		rows[w.Name] = table.Rows
+	}
+	if p.chart == "" {
+		return nil
+	}
+	return os.WriteFile(p.chart, []byte(drawChart(caption, p.contenders, rows)), 0o644)
+}
+
+func parsePlan(args []string) (p plan, err error) {
+	flags := flag.NewFlagSet("benchmarks", flag.ExitOnError)
+	flags.IntVar(&p.items, "items", 1_000_000, "the items in a full queue")
+	flags.IntVar(&p.rounds, "rounds", 0, "the timed rounds of each workload (default 1 to 9, by workload)")
+	flags.StringVar(&p.chart, "chart", "", "draw the comparison in this SVG `file`")
+	growth := flags.Bool("growth", false, "measure how delayqueue's costs grow with its size")
+	contenderNames := flags.String("contenders", "", "only these contenders, separated by commas")
+	workloadNames := flags.String("workloads", "", "only these workloads, separated by commas: fill/fixed, fill or fixed")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return p, err
+	case flags.NArg() > 0:
+		return p, fmt.Errorf("unexpected argument %q: there are only flags", flags.Arg(0))
+	case p.items < workload.MinItems || p.rounds < 0:
+		return p, fmt.Errorf("use at least -items %d and -rounds 0", workload.MinItems)
+	case *growth && p.chart != "":
+		return p, errors.New("-chart cannot go with -growth")
+	}
+	// The folder is checked now, so that a typing error does not cost minutes of measuring.
+	if _, err := os.Stat(filepath.Dir(p.chart)); err != nil {
+		return p, fmt.Errorf("cannot write %s: %w", p.chart, err)
 	}
 
-	comparison := report.Comparison{Topics: workload.Topics(p.items), Contenders: p.contenders, Results: results}
-	if _, err := fmt.Fprintf(out, "%s\n\n%s", caption, comparison.Markdown()); err != nil || p.chart == "" {
-		return err
+	contenders, workloads := contender.All(), workload.Comparison()
+	if *growth {
+		contenders, workloads = contenders[:1], workload.Growth()
 	}
-	return os.WriteFile(p.chart, []byte(comparison.SVG(caption)), 0o644)
+	if p.contenders, err = harness.Choose("contender", *contenderNames, contenders); err != nil {
+		return p, err
+	}
+	p.workloads, err = harness.Choose("workload", *workloadNames, workloads)
+	return p, err
 }

@@ -2,142 +2,95 @@ package main
 
 import (
 	"encoding/xml"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
-	"github.com/delayqueue/delayqueue/benchmarks/internal/workload"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 // TestMain lets the test binary stand in for the program as a child process.
 func TestMain(m *testing.M) {
-	if _, ok := os.LookupEnv(jobVariable); ok {
+	if harness.IsChild() {
 		main()
 		return
 	}
 	m.Run()
 }
 
-var figure = regexp.MustCompile(`^(\*\*)?\d`)
-
-// runTiny runs one round at the smallest size, and returns the cells of every
-// table row by the row's label.
-func runTiny(t *testing.T, args ...string) map[string][]string {
+// assertRows runs one round at the smallest size. For each label it expects a row with
+// each kind of delay. In a pattern, # is a contender with a figure and - is one without.
+func assertRows(t *testing.T, want map[string]string, args ...string) {
 	t.Helper()
-	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each child lingers for a second under -race
+	t.Setenv("GORACE", "atexit_sleep_ms=0") // or each child waits a second as it ends under -race
 	var out strings.Builder
-	args = append(args, "-rounds", "1", "-items", strconv.Itoa(workload.MinItems))
-	if err := run(args, &out, io.Discard); err != nil {
-		t.Fatal(err)
+	require.NoError(t, run(t.Context(), &out, append(args, "-rounds", "1", "-items", "1000")))
+	cells := strings.NewReplacer("#", ` \d[^|]*\|`, "-", ` n/a \|`)
+	for label, pattern := range want {
+		assert.Regexp(t, `\| `+label+`, fixed \|`+cells.Replace(pattern)+"\n", out.String())
+		assert.Regexp(t, `\| `+label+`, random \|`+cells.Replace(pattern)+"\n", out.String())
 	}
-	rows := map[string][]string{}
-	for line := range strings.Lines(out.String()) {
-		if line, ok := strings.CutPrefix(line, "| "); ok {
-			cells := strings.Split(strings.TrimSuffix(line, " |\n"), " | ")
-			rows[cells[0]] = cells[1:]
-		}
-	}
-	return rows
+	assert.Equal(t, 2*len(want), strings.Count(out.String(), "\n| ")-1, "the number of rows")
 }
 
 func TestComparisonFillsEveryCell(t *testing.T) {
+	const all, writes, reschedules, exact = "######", "###-##", "###-#-", "####-#"
 	chart := filepath.Join(t.TempDir(), "chart.svg")
-	rows := runTiny(t, "-chart", chart)
-	var want []workload.Row
-	for _, topic := range workload.Topics(workload.MinItems) {
-		want = append(want, topic.Rows()...)
-		cells, shown := rows[topic.Label]
-		if shown != topic.Decides() || shown && (len(cells) != 6 || !figure.MatchString(cells[0]) || !figure.MatchString(cells[3])) {
-			t.Errorf("%s: the cells in the short table are %q", topic.Label, cells)
-		}
-	}
-	for _, row := range want {
-		cells := rows[row.Label]
-		if len(cells) != len(contender.All())+3 {
-			t.Fatalf("%s: the cells are %q", row.Label, cells)
-		}
-		for i, c := range contender.All() {
-			if has := c.Has(row.Needs); has && !figure.MatchString(cells[i]) || !has && cells[i] != "n/a" {
-				t.Errorf("%s on %s: the cell is %q", row.Label, c.Name, cells[i])
-			}
-		}
-	}
+	assertRows(t, map[string]string{
+		"schedule, 1k": all, "cancel, 1k": writes, "bytes an item, 1k": all, "held after canceling all": writes,
+		"churn, 1k": writes, "churn, 10": writes, "churn, 100": writes,
+		"override, 1k": writes, "override, 10": writes, "override, 100": writes,
+		"reschedule, 10": reschedules, "reschedule, 100": reschedules,
+		"allocations per churn, 10": writes, "allocations per churn, 100": writes,
+		"allocations per reschedule, 10": reschedules, "allocations per reschedule, 100": reschedules,
+		"heap with one item": all, "a full garbage collection": all,
+		"1k due within 100 ms": all, "extra memory in the burst": all, "held after delivering all": all,
+		"delivery, 10": exact, "delivery, 100": exact, "p99 lateness": all, "early deliveries of 10": all,
+		"p99 lateness beside 8 writers": writes, "the writers' churns": writes, "the writers' p99 call": writes,
+	}, "-chart", chart)
 
 	data, err := os.ReadFile(chart)
+	require.NoError(t, err)
 	var svg struct {
 		Panels []struct{} `xml:"g"`
 	}
-	if err := errors.Join(err, xml.Unmarshal(data, &svg)); err != nil {
-		t.Fatal(err)
-	}
-	if len(svg.Panels) != 9 {
-		t.Errorf("the chart has %d panels, want 9", len(svg.Panels))
-	}
+	require.NoError(t, xml.Unmarshal(data, &svg))
+	assert.Len(t, svg.Panels, 9)
 }
 
 func TestGrowthFillsEveryCell(t *testing.T) {
-	rows := runTiny(t, "-growth")
-	for _, study := range workload.Growth(workload.MinItems) {
-		for _, pair := range study.Pairs {
-			cells := rows[pair.Label]
-			if len(cells) != 3 || !figure.MatchString(cells[0]) || !figure.MatchString(cells[1]) {
-				t.Errorf("%s: the cells are %q", pair.Label, cells)
-			}
-		}
+	want := map[string]string{
+		"longest recurring stall of a schedule": "#", "longest recurring stall of a cancel": "#",
+		"Pending, 1k": "#", "longest schedule during Pending": "#",
 	}
+	for _, figure := range []string{"bytes an item", "schedule", "override", "churn", "cancel"} {
+		want[figure+", 1k"], want[figure+", 10k"] = "#", "#"
+	}
+	assertRows(t, want, "-growth")
 }
 
 func TestMemoryComesFromTheWarmUpAndTimesFromTheRest(t *testing.T) {
-	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	p, err := parsePlan(strings.Fields("-items 1000 -workloads fill/fixed -contenders heap,ttlcache"), io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	results, err := measure(p, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, rounds := range map[string]int{"heap": 3, "ttlcache": 1} {
-		for metric, want := range map[workload.Metric]int{"bytes": 1, "held": 1, "schedule": rounds, "cancel": rounds} {
-			if got := results[workload.Source{Workload: "fill/fixed", Contender: name, Metric: metric}]; len(got) != want {
-				t.Errorf("%s on %s: got %v, want %d values", metric, name, got, want)
-			}
-		}
-	}
-}
-
-func TestProfileOfOneWorkload(t *testing.T) {
-	profile := filepath.Join(t.TempDir(), "cpu.pprof")
-	rows := runTiny(t, "-workloads", "gc/random", "-contenders", "heap", "-cpuprofile", profile)
-	if len(rows) != 2 || !slices.Equal(rows["Workload"], []string{"container/heap", "vs AfterFunc + map", "vs container/heap", "Ahead of delayqueue"}) {
-		t.Errorf("want one row for one contender, got %q", rows)
-	}
-	if data, err := os.ReadFile(profile); err != nil || len(data) == 0 {
-		t.Errorf("the profile has %d bytes, error %v", len(data), err)
-	}
+	memory, time := harness.Bytes.Figure("memory", 1), harness.Time("time", 1)
+	assert.Equal(t, []harness.Figure{memory}, validFigures([]harness.Figure{memory, time}, true))
+	assert.Equal(t, []harness.Figure{time}, validFigures([]harness.Figure{memory, time}, false))
 }
 
 func TestBadFlagsAreExplained(t *testing.T) {
 	for args, want := range map[string]string{
-		"-items 5":                 "-items must be at least",
-		"-rounds -1":               "-rounds must not be negative",
-		"-contenders heap,hep":     `"hep" matches none of delayqueue, afterfunc`,
-		"-workloads fil":           `"fil" matches none of fill/fixed`,
+		"-items 5":                 "at least -items 1000",
+		"-rounds -1":               "-rounds 0",
+		"-contenders heap,hep":     `no contender "hep"; choose from [delayqueue afterfunc`,
+		"-workloads fil":           `no workload "fil"; choose from [fill/fixed`,
 		"-growth -chart c.svg":     "cannot go with -growth",
-		"-growth -contenders heap": "none of these -workloads applies",
-		"-cpuprofile p":            "needs one workload on one contender",
+		"-growth -contenders heap": `no contender "heap"; choose from [delayqueue]`,
 		"-chart absent/c.svg":      "cannot write absent/c.svg",
 		"fill":                     `unexpected argument "fill"`,
 	} {
-		if _, err := parsePlan(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", args, err, want)
-		}
+		assert.ErrorContains(t, run(t.Context(), io.Discard, strings.Fields(args)), want)
 	}
 }

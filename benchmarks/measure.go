@@ -2,13 +2,15 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
+	"runtime"
+	"slices"
 	"time"
 
-	"github.com/delayqueue/delayqueue/benchmarks/internal/report"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 	"github.com/delayqueue/delayqueue/benchmarks/internal/workload"
 )
 
@@ -17,103 +19,112 @@ const (
 	maxAttempts = 10
 )
 
-// measure runs the workloads of the plan, one round of one contender at a time.
-func measure(p plan, progress io.Writer) (report.Results, error) {
-	logger := log.New(progress, "", 0)
-	results := report.Results{}
-	start := time.Now()
-	for i, w := range p.workloads {
-		workloadStart := time.Now()
-		if err := takeTurns(p, w, results); err != nil {
-			return nil, fmt.Errorf("%s: %w", w.Name, err)
-		}
-		logger.Printf("%2d/%d  %-24s %5.1fs", i+1, len(p.workloads), w.Name, time.Since(workloadStart).Seconds())
-	}
-	logger.Printf("done in %v", time.Since(start).Round(time.Second))
-	return results, nil
-}
-
-// takeTurns warms up a process for each contender, and then lets them take turns
-// at the timed rounds. Another goes first in each, so that drift hits all alike.
-func takeTurns(p plan, w workload.Workload, results report.Results) (err error) {
-	var runners []*runner
-	for _, j := range p.jobs(w) {
-		r := &runner{job: j, lead: minLead}
-		defer func() { err = errors.Join(err, r.stop()) }()
-		runners = append(runners, r)
-		if w.SkipWarmUp {
+// measure warms up a process for each contender, and then lets them take turns at the timed rounds.
+func measure(ctx context.Context, p plan, w workload.Workload) (table *harness.Table, err error) {
+	table = &harness.Table{Title: "Workload", Columns: harness.Names(p.contenders)}
+	runners := make([]*runner, len(p.contenders))
+	for column, c := range p.contenders {
+		if !c.Has(w.Needs) {
 			continue
 		}
-		figures, err := r.round(false)
+		runners[column] = &runner{job: job{Workload: w.Name, Contender: c.Name, Items: p.items, Lead: minLead}}
+		defer func() { err = errors.Join(err, runners[column].stop()) }()
+		if w.Cold {
+			continue
+		}
+		figures, err := runners[column].round(ctx, true)
 		if err != nil {
-			return fmt.Errorf("warming up %s: %w", j.Contender, err)
+			return nil, fmt.Errorf("warming up %s: %w", c.Name, err)
 		}
-		memory, _ := figures.Split()
-		results.Add(w.Name, j.Contender, memory)
+		table.Add(column, figures...)
 	}
-	for round := range cmp.Or(p.rounds, w.Rounds) {
-		for i := range runners {
-			r := runners[(i+round)%len(runners)]
-			if p.sitsOut(r.job.Contender, round) {
-				continue
-			}
-			figures, err := r.round(true)
-			if err != nil {
-				return fmt.Errorf("%s: %w", r.job.Contender, err)
-			}
-			_, rest := figures.Split()
-			results.Add(w.Name, r.job.Contender, rest)
+	return table, table.TakeTurns(cmp.Or(p.rounds, w.Rounds), func(column int) ([]harness.Figure, error) {
+		if runners[column] == nil {
+			return nil, nil
 		}
-	}
-	return nil
+		return runners[column].round(ctx, false)
+	})
 }
 
-// runner runs the rounds of one job.
+// runner runs the rounds of one workload on one contender. It has a child process to
+// itself, so that no other contender's heap, timers or goroutines can affect it.
 type runner struct {
 	job   job
-	child *child // started on first use
-	// lead follows the contender's last load time. One lead long enough for the
-	// slowest would leave the rest idle for most of a run.
-	lead time.Duration
+	child *harness.Child[job, outcome] // started on first use
 }
 
-// round repeats a round until its lead has been long enough.
-func (r *runner) round(timed bool) (workload.Figures, error) {
+// round repeats a round until its lead has been long enough. The lead follows this
+// contender's last load time, so a fast contender does not wait as long as a slow one.
+func (r *runner) round(ctx context.Context, warmUp bool) (_ []harness.Figure, err error) {
 	for range maxAttempts {
-		result, err := r.attempt(timed)
+		if r.child == nil {
+			if r.child, err = harness.StartChild[job, outcome](ctx); err != nil {
+				return nil, err
+			}
+		}
+		result, err := r.child.Ask(r.job)
 		if err != nil {
 			return nil, err
 		}
-		if result.ShortLead == nil {
-			r.lead = minLead + time.Duration(result.Figures[workload.LoadTime])*4/3
-			return result.Figures, nil
+		if !result.ShortLead {
+			r.job.Lead = minLead + result.LoadTime*4/3
+			return validFigures(result.Figures, warmUp), nil
 		}
 		// The estimate comes from the first items, which load the fastest.
-		r.lead = minLead + 2*result.ShortLead.Needed
+		r.job.Lead = minLead + 2*result.LoadTime
 		// The warm-up gives the memory figures, so it needs an unused process.
-		if !timed {
+		if warmUp {
 			if err := r.stop(); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return nil, fmt.Errorf("loading outlasted its lead %d times", maxAttempts)
+	return nil, fmt.Errorf("%w, %d times", workload.ErrShortLead, maxAttempts)
 }
 
-func (r *runner) attempt(timed bool) (result outcome, err error) {
-	if r.child == nil {
-		if r.child, err = r.job.start(); err != nil {
-			return result, err
-		}
-	}
-	return r.child.ask(request{Lead: r.lead, Timed: timed})
+// validFigures keeps only the memory figures of a warm-up, and only the others of a
+// timed round. The runtime never frees the records of ended goroutines or the room
+// for timers, so after the warm-up a contender would seem to need less memory than it does.
+func validFigures(figures []harness.Figure, warmUp bool) []harness.Figure {
+	return slices.DeleteFunc(figures, func(f harness.Figure) bool { return (f.Unit == harness.Bytes) != warmUp })
 }
 
 func (r *runner) stop() error {
 	if r.child == nil {
 		return nil
 	}
-	err := r.child.stop()
+	err := r.child.Stop()
 	r.child = nil
 	return err
+}
+
+// job asks a child process for one round.
+type job struct {
+	Workload, Contender string
+	Items               int
+	Lead                time.Duration
+}
+
+// outcome is the child's answer.
+type outcome struct {
+	Figures   []harness.Figure
+	LoadTime  time.Duration
+	ShortLead bool
+}
+
+// run is the child's side of a round.
+func (j job) run() (outcome, error) {
+	c, contenderErr := harness.Find("contender", j.Contender, contender.All())
+	w, workloadErr := harness.Find("workload", j.Workload, append(workload.Comparison(), workload.Growth()...))
+	if err := errors.Join(contenderErr, workloadErr); err != nil {
+		return outcome{}, err
+	}
+	// This frees the closed queue now, and not during another contender's turn.
+	defer runtime.GC()
+	round := &workload.Round{Contender: c, Items: j.Items, Lead: j.Lead}
+	err := w.Run(round)
+	if errors.Is(err, workload.ErrShortLead) {
+		return outcome{LoadTime: round.LoadTime, ShortLead: true}, nil
+	}
+	return outcome{Figures: round.Figures, LoadTime: round.LoadTime}, err
 }

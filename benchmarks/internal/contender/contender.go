@@ -28,27 +28,23 @@ type Config struct {
 	// Precision is the coarsest timing that suits the workload. Only a timing
 	// wheel has a use for it.
 	Precision time.Duration
-	// ItemOptions gives every item a topic, a priority and a timeout. It needs
-	// the ItemOptions feature.
-	ItemOptions bool
 }
 
 // Feature is a set of operations that not every contender has.
 type Feature uint8
 
-// The features. Most are named after the part of [Queue] or [Config] that needs them.
+// The features. [Queue] says which methods need the first three.
 const (
 	Cancel Feature = 1 << iota
 	Override
 	Reschedule
-	ItemOptions
 	ExactTime // due times are not rounded to a tick
 )
 
 // Contender is one way to run delayed work.
 type Contender struct {
-	Name     string // for flags
-	Title    string // for reports
+	Name     string // for flags and tables
+	Title    string // for the chart
 	Features Feature
 	Open     func(Config) Queue
 }
@@ -56,20 +52,15 @@ type Contender struct {
 // Has reports whether c has all of the features.
 func (c Contender) Has(features Feature) bool { return c.Features&features == features }
 
-// The names of the contender under test and of the two that ratios refer to.
-const (
-	Subject   = "delayqueue"
-	AfterFunc = "afterfunc"
-	Heap      = "heap"
-)
+func (c Contender) String() string { return c.Name }
 
-// All returns the contenders in the order of a report's columns.
+// All returns the contenders in the order of a report's columns. The first is the queue under test.
 func All() []Contender {
 	const writes = Cancel | Override | Reschedule
 	return []Contender{
-		{Subject, "delayqueue", writes | ItemOptions | ExactTime, func(c Config) Queue { return OpenDelayQueue(c) }},
-		{AfterFunc, "AfterFunc + map", writes | ExactTime, openAfterFunc},
-		{Heap, "container/heap", writes | ExactTime, openHeap},
+		{"delayqueue", "delayqueue", writes | ExactTime, func(c Config) Queue { return OpenDelayQueue(c) }},
+		{"afterfunc", "AfterFunc + map", writes | ExactTime, openAfterFunc},
+		{"heap", "container/heap", writes | ExactTime, openHeap},
 		{"workqueue", "client-go", ExactTime, openWorkqueue},
 		{"timingwheel", "go-zero", writes, openTimingWheel},
 		{"ttlcache", "ttlcache", Cancel | Override | ExactTime, openTTLCache},

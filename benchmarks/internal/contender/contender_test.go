@@ -21,11 +21,7 @@ func TestContendersDoWhatTheyClaim(t *testing.T) {
 
 func checkContender(t *testing.T, c contender.Contender) {
 	delivered := make(chan int64, 10)
-	q := c.Open(contender.Config{
-		Deliver:     func(value int64) { delivered <- value },
-		Precision:   time.Second,
-		ItemOptions: c.Has(contender.ItemOptions),
-	})
+	q := c.Open(contender.Config{Deliver: func(value int64) { delivered <- value }, Precision: time.Second})
 	defer q.Close()
 
 	q.Schedule("late", 2, 20*time.Second)

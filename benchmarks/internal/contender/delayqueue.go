@@ -10,8 +10,7 @@ import (
 // DelayQueue is the queue under test, with default options.
 type DelayQueue struct {
 	// API is for the workloads that go beyond what the peers offer.
-	API         *delayqueue.DelayQueue[int64]
-	itemOptions bool
+	API *delayqueue.DelayQueue[int64]
 }
 
 // OpenDelayQueue starts the queue under test.
@@ -21,24 +20,12 @@ func OpenDelayQueue(c Config) *DelayQueue {
 		return nil
 	}, nil)
 	must(err)
-	return &DelayQueue{API: api, itemOptions: c.ItemOptions}
+	return &DelayQueue{API: api}
 }
 
 // Schedule implements [Queue].
 func (q *DelayQueue) Schedule(id string, value int64, delay time.Duration) {
-	if !q.itemOptions {
-		must(q.API.Schedule(id, value, delay))
-		return
-	}
-	must(q.API.Schedule(id, value, delay,
-		delayqueue.WithTopic("orders"),
-		delayqueue.WithPriority(delayqueue.PriorityHigh),
-		delayqueue.WithTimeout(time.Minute)))
-}
-
-// ScheduleAt is Schedule for an exact instant, without item options.
-func (q *DelayQueue) ScheduleAt(id string, value int64, at time.Time) {
-	must(q.API.ScheduleAt(id, value, at))
+	must(q.API.Schedule(id, value, delay))
 }
 
 // Reschedule implements [Queue].

@@ -36,7 +36,10 @@ func StartChild[Request, Answer any](ctx context.Context) (*Child[Request, Answe
 	if err := errors.Join(requestsErr, answersErr); err != nil {
 		return nil, err
 	}
-	return &Child[Request, Answer]{process, requests, json.NewDecoder(answers)}, process.Start()
+	if err := process.Start(); err != nil {
+		return nil, err
+	}
+	return &Child[Request, Answer]{process, requests, json.NewDecoder(answers)}, nil
 }
 
 // Ask sends a request and waits for its answer.

@@ -8,12 +8,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
-)
-
-const (
-	burstTime    Metric = "burst"
-	burstMemory  Metric = "burst memory"
-	deliveryTime Metric = "delivery"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 const (
@@ -79,29 +74,29 @@ func newWindow(kind delayKind, n int, span time.Duration) *window {
 	return w
 }
 
-// load schedules the items for a window that opens after lead, and collects the
-// garbage of doing so. It returns the time taken, or a *LeadError if that came
-// too close to the opening.
-func (w *window) load(q contender.Queue, lead time.Duration) (time.Duration, error) {
+// load schedules the items for a window that opens after the lead, and collects the
+// garbage of doing so. It sets the round's LoadTime, and returns ErrShortLead if
+// that came too close to the opening.
+func (w *window) load(q contender.Queue, r *Round) error {
 	const margin = 20 * time.Millisecond // a timing wheel delivers up to two ticks early
-	start := time.Now()
+	start, lead := time.Now(), r.Lead
 	w.opens = start.Add(lead)
 	for i, id := range w.ids {
 		elapsed := time.Since(start)
 		if elapsed > lead-margin {
-			// The floor keeps one early hiccup from asking for minutes.
+			// Without a lower limit, one pause near the start would give an estimate of minutes.
 			share := max(0.01, float64(i)/float64(len(w.ids)))
-			return 0, &LeadError{Needed: time.Duration(float64(elapsed) / share)}
+			r.LoadTime = time.Duration(float64(elapsed) / share)
+			return ErrShortLead
 		}
 		q.Schedule(id, int64(i), lead-elapsed+w.offsets[i])
 	}
 	q.Settle()
 	runtime.GC()
-	elapsed := time.Since(start)
-	if elapsed > lead-margin {
-		return 0, &LeadError{Needed: elapsed}
+	if r.LoadTime = time.Since(start); r.LoadTime > lead-margin {
+		return ErrShortLead
 	}
-	return elapsed, nil
+	return nil
 }
 
 // peak is the highest memoryInUse that was sampled.
@@ -119,12 +114,12 @@ func (p *peak) sample() float64 {
 }
 
 // burst lets every item fall due within burstWindow.
-func burst(env Env, kind delayKind) (Figures, error) {
-	w, delivered := newWindow(kind, env.Items, burstWindow), newTally(env.Items)
+func burst(r *Round) error {
+	w, delivered := newWindow(r.kind, r.Items, burstWindow), newTally(r.Items)
 	var memory peak
 	base := liveMemory()
-	q := env.Contender.Open(contender.Config{Precision: burstWindow / 10, Deliver: func(value int64) {
-		// A sampling goroutine would starve behind a million others just when it matters.
+	q := r.Contender.Open(contender.Config{Precision: burstWindow / 10, Deliver: func(value int64) {
+		// The handlers take the samples. A separate goroutine could wait behind a million others, and miss the peak.
 		if value%2048 == 0 {
 			memory.sample()
 		}
@@ -132,44 +127,34 @@ func burst(env Env, kind delayKind) (Figures, error) {
 	}})
 	defer q.Close()
 
-	loadTime, err := w.load(q, env.Lead)
-	if err != nil {
-		return nil, err
+	if err := w.load(q, r); err != nil {
+		return err
 	}
 	loaded := memoryInUse()
 	last, err := delivered.wait()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	figures := Figures{
-		LoadTime:    float64(loadTime),
-		burstTime:   float64(last.Sub(w.opens)),
-		burstMemory: max(0, memory.sample()-loaded),
-	}
+	r.record(abbreviate(r.Items)+" due within 100 ms", float64(last.Sub(w.opens)), harness.Nanoseconds)
+	r.record("extra memory in the burst", max(0, memory.sample()-loaded), harness.Bytes)
 	q.Settle()
-	figures[heldMemory] = memoryHeld(base)
+	r.record("held after delivering all", memoryHeld(base), harness.Bytes)
 	runtime.KeepAlive(w)
-	return figures, delivered.check()
+	return delivered.check()
 }
-
-func smallBurst(env Env, kind delayKind) (Figures, error) {
-	return repeatedBursts(env, kind, env.Items/smallShare)
-}
-
-func tinyBurst(env Env, kind delayKind) (Figures, error) { return repeatedBursts(env, kind, tinySize) }
 
 // repeatedBursts sends bursts of n items through one queue, as densely as a
-// million fall due in burstWindow, and returns the median time for each item.
-func repeatedBursts(env Env, kind delayKind, n int) (Figures, error) {
+// million fall due in burstWindow, and records the median time for each item.
+func repeatedBursts(r *Round, n int) error {
 	span := burstWindow * time.Duration(n) / 1e6
-	w := newWindow(kind, n, span)
+	w := newWindow(r.kind, n, span)
 	var delivered atomic.Pointer[tally]
-	q := env.Contender.Open(contender.Config{Deliver: func(value int64) { delivered.Load().add(value) }})
+	q := r.Contender.Open(contender.Config{Deliver: func(value int64) { delivered.Load().add(value) }})
 	defer q.Close()
 
 	var times []time.Duration
 	var lead time.Duration
-	for want := max(3, env.Items/50/n); len(times) < want; {
+	for want := max(3, r.Items/50/n); len(times) < want; {
 		delivered.Store(newTally(n))
 		start := time.Now()
 		w.opens = start.Add(lead)
@@ -179,18 +164,19 @@ func repeatedBursts(env Env, kind delayKind, n int) (Figures, error) {
 		}
 		q.Settle()
 		loadTime := time.Since(start)
-		// An idle runtime rounds a sleep up to a millisecond, which would hide all else.
+		// An idle runtime rounds a sleep up to a millisecond, which is longer than a small burst.
 		spinUntil(w.opens.Add(span + time.Microsecond))
 		last, err := delivered.Load().wait()
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if loadTime < lead {
 			times = append(times, last.Sub(w.opens))
 		}
 		lead = loadTime * 3 / 2
 	}
-	return Figures{deliveryTime: quantile(times, 0.5) / float64(n)}, nil
+	r.record("delivery, "+abbreviate(n), float64(harness.Percentile(times, 50))/float64(n), harness.Nanoseconds)
+	return nil
 }
 
 func spinUntil(t time.Time) {

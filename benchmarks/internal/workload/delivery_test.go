@@ -42,13 +42,14 @@ func TestWindowRefusesToOpenDuringLoading(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWindow(random, 100, burstWindow)
 		for _, lead := range []time.Duration{needed / 2, needed} {
-			var short *LeadError
-			if _, err := w.load(slowLoader{}, lead); !errors.As(err, &short) || short.Needed < needed*3/4 {
-				t.Errorf("with a lead of %v: got %v", lead, err)
+			r := &Round{Lead: lead}
+			if err := w.load(slowLoader{}, r); !errors.Is(err, ErrShortLead) || r.LoadTime < needed*3/4 {
+				t.Errorf("with a lead of %v: estimated %v, error %v", lead, r.LoadTime, err)
 			}
 		}
-		if took, err := w.load(slowLoader{}, 2*needed); err != nil || took != needed {
-			t.Errorf("with time to spare: took %v, error %v", took, err)
+		r := &Round{Lead: 2 * needed}
+		if err := w.load(slowLoader{}, r); err != nil || r.LoadTime != needed {
+			t.Errorf("with time to spare: took %v, error %v", r.LoadTime, err)
 		}
 	})
 }

@@ -2,94 +2,98 @@ package workload
 
 import (
 	"fmt"
-	"strings"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
-// growthFactor multiplies the number of items to give the size of a large queue.
-const growthFactor = 10
-
-// Source says where a figure comes from.
-type Source struct {
-	Workload, Contender string
-	Metric              Metric
+// scale takes one queue through every phase, as a large one is slow to fill.
+func scale(r *Round, n int) error {
+	b, scheduling := fillBacklog(r, n)
+	defer b.queue.Close()
+	b.recordTime("schedule", scheduling)
+	b.weigh()
+	b.recordTime("override", b.override(n/4))
+	b.recordTime("churn", b.churn(n/4))
+	b.recordTime("cancel", b.cancelAll())
+	return nil
 }
 
-// Pair is a figure beside the one that it should be judged against.
-type Pair struct {
-	Label              string
-	Unit               Unit
-	Reference, Subject Source
+// pass cuts a series of calls into 1000 parts, and holds the longest call of each.
+type pass [1000]time.Duration
+
+// stalls fills and empties two large queues in turn, and times every call.
+func stalls(r *Round) error {
+	n, rng := growthFactor*r.Items, newRand()
+	ids, delays := makeIDs(0, n), r.kind.draw(rng, n)
+	cancelOrder := shuffled(rng, ids)
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	var schedules, cancels [2]pass
+	for i := range schedules {
+		debug.FreeOSMemory() // both queues pay for their page faults
+		q := contender.OpenDelayQueue(backlogConfig())
+		schedules[i] = timeCalls(n, func(i int) { q.Schedule(ids[i], int64(i), delays[i]) })
+		cancels[i] = timeCalls(n, func(i int) { q.Cancel(cancelOrder[i]) })
+		q.Close()
+	}
+	r.record("longest recurring stall of a schedule", longestRecurring(schedules), harness.Nanoseconds)
+	r.record("longest recurring stall of a cancel", longestRecurring(cancels), harness.Nanoseconds)
+	return nil
 }
 
-// Study is a set of workloads that answer one question about growth, and the
-// table that they fill.
-type Study struct {
-	Title     string
-	Headings  [2]string // of the references and the subjects
-	Workloads []Workload
-	Pairs     []Pair
-}
-
-// Growth returns the studies of how the queue copes with size, time and order.
-func Growth(items int) []Study {
-	return []Study{scaleStudy(items), stallStudy(items), readStudy(items), snapshotStudy(items), endlessStudy(items), orderStudy(items)}
-}
-
-// add includes a workload for the queue under test, and returns a function that
-// names its figures.
-func (s *Study) add(name string, run func(Env) (Figures, error)) func(Metric) Source {
-	isSubject := func(c contender.Contender) bool { return c.Name == contender.Subject }
-	s.Workloads = append(s.Workloads, Workload{Name: name, Suits: isSubject, Rounds: 1, Run: run})
-	return func(m Metric) Source { return Source{name, contender.Subject, m} }
-}
-
-func (s *Study) pair(unit Unit, reference, subject Source, label ...string) {
-	s.Pairs = append(s.Pairs, Pair{strings.Join(label, ", "), unit, reference, subject})
-}
-
-func scaleStudy(items int) Study {
-	s := Study{Title: "Cost per item as the queue grows", Headings: [2]string{abbreviate(items), abbreviate(growthFactor * items)}}
-	for _, kind := range delayKinds {
-		// AfterFunc shows how much of a slowdown is the machine's. One kind of
-		// delay is enough for that, and it takes most of a minute.
-		suits := func(c contender.Contender) bool {
-			return c.Name == contender.Subject || c.Name == contender.AfterFunc && kind == random
-		}
-		sized := func(factor int) Workload {
-			return Workload{
-				Name:   fmt.Sprintf("%s/%dx", variant("scale", kind), factor),
-				Suits:  suits,
-				Rounds: 1,
-				Run:    func(env Env) (Figures, error) { return scale(env.Contender, kind, factor*env.Items), nil },
-			}
-		}
-		small, large := sized(1), sized(growthFactor)
-		s.Workloads = append(s.Workloads, small, large)
-		for _, c := range contender.All() {
-			if !suits(c) {
-				continue
-			}
-			pair := func(unit Unit, m Metric) {
-				s.pair(unit, Source{small.Name, c.Name, m}, Source{large.Name, c.Name, m}, c.Title+": "+string(m), string(kind))
-			}
-			pair(Bytes, bytesPerItem)
-			for _, m := range []Metric{scheduleTime, overrideTime, churnTime, cancelTime} {
-				pair(Nanoseconds, m)
-			}
+func timeCalls(n int, call func(i int)) (longest pass) {
+	start := time.Now()
+	var before time.Duration
+	for part := range longest {
+		for i := part * n / len(longest); i < (part+1)*n/len(longest); i++ {
+			call(i)
+			after := time.Since(start)
+			longest[part] = max(longest[part], after-before)
+			before = after
 		}
 	}
-	return s
+	return longest
 }
 
-// scale takes one queue through every phase, as a large one is slow to fill.
-func scale(c contender.Contender, kind delayKind, n int) Figures {
-	b := fillBacklog(c.Open, kind, n)
-	defer b.queue.Close()
-	b.weigh()
-	b.override(n / 4)
-	b.churn(n / 4)
-	b.cancelAll()
-	return b.figures
+// longestRecurring returns the longest stall that comes in the same part of both
+// passes. The queue's own stalls do that, and the machine's noise seldom does. It compares
+// parts and not single calls, because another hash seed makes a queue grow at other calls.
+func longestRecurring(passes [2]pass) float64 {
+	var longest time.Duration
+	for part := range passes[0] {
+		longest = max(longest, min(passes[0][part], passes[1][part]))
+	}
+	return float64(longest)
+}
+
+// snapshot calls Pending while a writer notes the longest of its own calls.
+func snapshot(r *Round) error {
+	q, ids := contender.OpenDelayQueue(backlogConfig()), makeIDs(0, r.Items)
+	defer q.Close()
+	scheduleAll(q, ids, r.kind.draw(newRand(), r.Items))
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+
+	var stop atomic.Bool
+	writing, blocked := make(chan struct{}), make(chan time.Duration)
+	go func() {
+		var longest time.Duration
+		close(writing)
+		for !stop.Load() {
+			longest = max(longest, timeOf(func() { q.Schedule(ids[0], 0, time.Hour) }))
+		}
+		blocked <- longest
+	}()
+	<-writing
+	var got int
+	took := timeOf(func() { got = len(q.API.Pending()) })
+	stop.Store(true)
+	r.record("Pending, "+abbreviate(r.Items), float64(took), harness.Nanoseconds)
+	r.record("longest schedule during Pending", float64(<-blocked), harness.Nanoseconds)
+	if got != r.Items {
+		return fmt.Errorf("the snapshot has %d of %d items", got, r.Items)
+	}
+	return nil
 }

@@ -38,20 +38,13 @@ func picked(rng *rand.Rand, all []string, n int) []string {
 	return ids
 }
 
-// share returns the part of ids that belongs to one of several writers.
-func share(ids []string, writer, writers int) []string {
-	return ids[writer*len(ids)/writers : (writer+1)*len(ids)/writers]
-}
-
-// delayKind is a way to choose delays. None ends while a workload runs.
+// delayKind is a way to choose delays. All delays are longer than a workload runs.
 type delayKind string
 
 const (
 	fixed  delayKind = "fixed"  // 30 minutes
 	random delayKind = "random" // 10 to 50 minutes
 )
-
-var delayKinds = []delayKind{fixed, random}
 
 func (k delayKind) draw(rng *rand.Rand, n int) []time.Duration {
 	delays := slices.Repeat([]time.Duration{30 * time.Minute}, n)
@@ -61,23 +54,4 @@ func (k delayKind) draw(rng *rand.Rand, n int) []time.Duration {
 		}
 	}
 	return delays
-}
-
-// churnStep schedules one id and cancels another.
-type churnStep struct {
-	add, remove string
-	delay       time.Duration
-}
-
-// planChurn returns a step for each delay. A step adds the id that has been
-// spare the longest and removes a random pending one. Both slices are left as
-// they will be once the plan has run.
-func planChurn(rng *rand.Rand, pending, spare []string, delays []time.Duration) []churnStep {
-	plan := make([]churnStep, len(delays))
-	for i, delay := range delays {
-		in, out := &spare[i%len(spare)], &pending[rng.IntN(len(pending))]
-		plan[i] = churnStep{add: *in, remove: *out, delay: delay}
-		*in, *out = *out, *in
-	}
-	return plan
 }

@@ -7,24 +7,18 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
-)
-
-const (
-	p99Lateness Metric = "p99 lateness"
-	earlyCount  Metric = "early"
-	writersPace Metric = "writers' pace"
-	writersP99  Metric = "writers' p99"
-	writersP999 Metric = "writers' p99.9"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 const (
 	latenessSpacing = time.Second / 10_000
+	parallelWriters = 8
 
 	// A wheel with a finer tick misses ticks, and falls further and further behind.
 	latenessPrecision = 5 * time.Millisecond
 
-	// A writer times one churn in this many. The number is prime so as not to
-	// keep step with work that a queue does at every power of two.
+	// A writer times one churn in this many. The number is prime, so the samples
+	// do not always meet the work that a queue does at every power of two.
 	sampleEvery = 31
 
 	// farOff is the value of an item that is not meant to fall due. It is no valid
@@ -42,66 +36,66 @@ type pacedQueue struct {
 	late      []time.Duration
 }
 
-func openPaced(c contender.Contender, kind delayKind, n int) *pacedQueue {
+func openPaced(r *Round, n int) *pacedQueue {
 	span := time.Duration(n) * latenessSpacing
-	q := &pacedQueue{window: newWindow(kind, n, span), span: span, delivered: newTally(n), late: make([]time.Duration, n)}
-	q.Queue = c.Open(contender.Config{Precision: latenessPrecision, Deliver: func(value int64) {
+	q := &pacedQueue{window: newWindow(r.kind, n, span), span: span, delivered: newTally(n), late: make([]time.Duration, n)}
+	q.Queue = r.Contender.Open(contender.Config{Precision: latenessPrecision, Deliver: func(value int64) {
 		q.late[value] = time.Since(q.window.opens) - q.window.offsets[value]
 		q.delivered.add(value)
 	}})
 	return q
 }
 
-// wait returns the figures, once all items are delivered.
-func (q *pacedQueue) wait(loadTime time.Duration) (Figures, error) {
+// p99 returns the p99 lateness, once all items are delivered. It sorts q.late.
+func (q *pacedQueue) p99() (float64, error) {
 	if _, err := q.delivered.wait(); err != nil {
-		return nil, err
+		return 0, err
 	}
-	slices.Sort(q.late)
-	early, _ := slices.BinarySearch(q.late, 0)
-	return Figures{
-		LoadTime:    float64(loadTime),
-		p99Lateness: max(0, quantile(q.late, 0.99)),
-		earlyCount:  float64(early),
-	}, nil
+	return float64(max(0, harness.Percentile(q.late, 99))), nil
 }
 
-// over reports whether the writers may stop. They do not wait for ever for a
-// queue that they starve.
+// over reports whether the writers may stop: all items are delivered, or the
+// queue is a whole window behind.
 func (q *pacedQueue) over() bool {
 	return q.delivered.count.Load() >= q.delivered.want || time.Since(q.window.opens) > 2*q.span
 }
 
 // lateness delivers a hundredth of the items from an otherwise idle queue.
-func lateness(env Env, kind delayKind) (Figures, error) {
-	q := openPaced(env.Contender, kind, env.Items/smallShare)
+func lateness(r *Round) error {
+	q := openPaced(r, r.Items/smallShare)
 	defer q.Close()
-	loadTime, err := q.window.load(q.Queue, env.Lead)
-	if err != nil {
-		return nil, err
+	if err := q.window.load(q.Queue, r); err != nil {
+		return err
 	}
-	return q.wait(loadTime)
+	p99, err := q.p99()
+	if err != nil {
+		return err
+	}
+	early, _ := slices.BinarySearch(q.late, 0)
+	r.record("p99 lateness", p99, harness.Nanoseconds)
+	r.record("early deliveries of "+abbreviate(len(q.late)), float64(early), harness.Count)
+	return nil
 }
 
 // latenessBesideWriters is lateness while writers churn as many far-off items
 // without a rest.
-func latenessBesideWriters(env Env, kind delayKind) (Figures, error) {
-	n := env.Items / smallShare
-	q := openPaced(env.Contender, kind, n)
+func latenessBesideWriters(r *Round) error {
+	n := r.Items / smallShare
+	q := openPaced(r, n)
 	defer q.Close()
 	pending, spare := makeIDs(n, n), makeIDs(2*n, n)
 	writers := make([]*writer, parallelWriters)
 	for i := range writers {
-		writers[i] = newWriter(i, kind, share(pending, i, len(writers)), share(spare, i, len(writers)))
+		from, to := i*n/len(writers), (i+1)*n/len(writers)
+		writers[i] = newWriter(i, r.kind, pending[from:to], spare[from:to])
 		writers[i].fill(q.Queue)
 	}
-	loadTime, err := q.window.load(q.Queue, env.Lead)
-	if err != nil {
-		return nil, err
+	if err := q.window.load(q.Queue, r); err != nil {
+		return err
 	}
 
 	time.Sleep(time.Until(q.window.opens))
-	elapsed := timePerOp("writers", 1, func() {
+	elapsed := timeOf(func() {
 		var running sync.WaitGroup
 		for _, w := range writers {
 			running.Go(func() { w.churnUntil(q.Queue, q.over) })
@@ -109,20 +103,17 @@ func latenessBesideWriters(env Env, kind delayKind) (Figures, error) {
 		running.Wait()
 		q.Settle()
 	})
-	figures, err := q.wait(loadTime)
-	if err != nil {
-		return nil, err
-	}
+	p99, err := q.p99()
 	var churns int
 	var calls []time.Duration
 	for _, w := range writers {
 		churns += w.churns
 		calls = append(calls, w.calls...)
 	}
-	figures[writersPace] = elapsed / float64(churns)
-	figures[writersP99] = quantile(calls, 0.99)
-	figures[writersP999] = quantile(calls, 0.999)
-	return figures, nil
+	r.record("p99 lateness beside 8 writers", p99, harness.Nanoseconds)
+	r.record("the writers' churns", float64(churns)/elapsed.Seconds(), harness.PerSecond)
+	r.record("the writers' p99 call", float64(harness.Percentile(calls, 99)), harness.Nanoseconds)
+	return err
 }
 
 // writer churns ids of its own. It picks them as it goes, since the number of

@@ -1,34 +1,15 @@
 package workload
 
 import (
-	"context"
 	"runtime"
 	"runtime/metrics"
-	"runtime/pprof"
-	"slices"
 	"time"
 )
 
-// timePerOp returns the nanoseconds that work takes for each of its ops.
-func timePerOp(metric Metric, ops int, work func()) float64 {
-	var elapsed time.Duration
-	inPhase(metric, func() {
-		start := time.Now()
-		work()
-		elapsed = time.Since(start)
-	})
-	return float64(elapsed) / float64(ops)
-}
-
-// inPhase gives the samples of work the label phase=metric in a CPU profile.
-func inPhase(metric Metric, work func()) {
-	pprof.Do(context.Background(), pprof.Labels("phase", string(metric)), func(context.Context) { work() })
-}
-
-// quantile sorts times and returns the one that the share q of them lie below.
-func quantile(times []time.Duration, q float64) float64 {
-	slices.Sort(times)
-	return float64(times[int(q*float64(len(times)))])
+func timeOf(work func()) time.Duration {
+	start := time.Now()
+	work()
+	return time.Since(start)
 }
 
 // countAllocations returns how many objects the process allocates during work.
@@ -59,11 +40,16 @@ func liveMemory() float64 {
 	return memoryInUse()
 }
 
-// memoryHeld returns what is still held above base. The pause
-// lets the runtime drop stopped timers and ended goroutines, and it takes two
-// collections to empty a sync.Pool.
-func memoryHeld(base float64) float64 {
+// releaseMemory frees all that can be freed. The pause lets the runtime drop stopped
+// timers and ended goroutines, and it takes two collections to empty a sync.Pool.
+func releaseMemory() {
 	time.Sleep(10 * time.Millisecond)
 	runtime.GC()
-	return max(0, liveMemory()-base)
+	runtime.GC()
+}
+
+// memoryHeld returns what is still held above base.
+func memoryHeld(base float64) float64 {
+	releaseMemory()
+	return max(0, memoryInUse()-base)
 }

@@ -1,88 +1,100 @@
-// Package workload defines what is measured, and how. Each workload expects a
-// process to itself, in which it runs round after round.
+// Package workload defines what is measured on the in-process queues. Each workload
+// expects a process to itself, in which it runs round after round.
 package workload
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
+)
+
+const (
+	smallShare   = 100 // a small queue has the number of items divided by this
+	growthFactor = 10  // a large queue has the number of items multiplied by this
+	tinySize     = 100 // a tiny queue has this size, whatever the number of items
+
+	// MinItems is the fewest items with which every workload has work to do.
+	MinItems = 10 * smallShare
 )
 
 // Workload is one script that yields several figures.
 type Workload struct {
-	// Name is a family and its variants, joined by slashes: "fill/random".
-	Name string
-	// Suits reports whether the workload is to be run on a contender.
-	Suits func(contender.Contender) bool
-	// Rounds is how many timed rounds it gets by default. Quick workloads get more.
-	Rounds int
-	// SkipWarmUp is for a workload that is meant to meet untouched memory. It can
-	// have no memory figures.
-	SkipWarmUp bool
-	// Run is one round. It takes the figures for which the contender has the
-	// operations, and closes the queues that it opens.
-	Run func(Env) (Figures, error)
+	Name   string            // a family and a kind of delay, as in "fill/random"
+	Rounds int               // how many timed rounds it gets by default
+	Needs  contender.Feature // it does not run on a contender that lacks these
+	Cold   bool              // it has no warm-up, and so no memory figures
+	kind   delayKind
+	script func(*Round) error
 }
 
-// Env is what a workload runs on.
-type Env struct {
-	Contender contender.Contender
-	Items     int
-	// Lead is the time allowed for loading items that must not fall due before
-	// all are loaded.
-	Lead time.Duration
+func (w Workload) String() string { return w.Name }
+
+// Run runs one round, and fills in its results.
+func (w Workload) Run(r *Round) error {
+	r.kind = w.kind
+	return w.script(r)
 }
 
-// Metric names a figure within a workload. Lower is better for all of them.
-type Metric string
+// Comparison returns the workloads that all contenders run.
+func Comparison() []Workload {
+	const writes = contender.Override | contender.Cancel
+	return withEachDelay(
+		Workload{Name: "fill", Rounds: 3, script: fill},
+		Workload{Name: "steady", Rounds: 3, Needs: writes, script: steady},
+		Workload{Name: "small", Rounds: 9, Needs: writes, script: func(r *Round) error { return everyWrite(r, r.Items/smallShare) }},
+		Workload{Name: "tiny", Rounds: 9, Needs: writes, script: func(r *Round) error { return everyWrite(r, tinySize) }},
+		Workload{Name: "one", Rounds: 1, script: oneItem},
+		Workload{Name: "gc", Rounds: 1, script: collect},
+		Workload{Name: "burst", Rounds: 3, script: burst},
+		Workload{Name: "smallburst", Rounds: 9, Needs: contender.ExactTime, script: func(r *Round) error { return repeatedBursts(r, r.Items/smallShare) }},
+		Workload{Name: "tinyburst", Rounds: 9, Needs: contender.ExactTime, script: func(r *Round) error { return repeatedBursts(r, tinySize) }},
+		Workload{Name: "lateness", Rounds: 1, script: lateness},
+		Workload{Name: "writers", Rounds: 3, Needs: contender.Cancel, script: latenessBesideWriters},
+	)
+}
 
-// Figures are the results of one round.
-type Figures map[Metric]float64
+// Growth returns the workloads that show how delayqueue's costs grow with its size.
+func Growth() []Workload {
+	return withEachDelay(
+		Workload{Name: "1x/scale", Rounds: 1, script: func(r *Round) error { return scale(r, r.Items) }},
+		Workload{Name: "10x/scale", Rounds: 1, script: func(r *Round) error { return scale(r, growthFactor*r.Items) }},
+		Workload{Name: "stall", Rounds: 1, Cold: true, script: stalls},
+		Workload{Name: "pending", Rounds: 1, script: snapshot},
+	)
+}
 
-// Split parts the memory figures from the rest. They are right only in the first
-// round of a process. The runtime keeps ended goroutines and the room for timers
-// for good, so a later round would get them for free.
-func (f Figures) Split() (memory, rest Figures) {
-	memory, rest = Figures{}, Figures{}
-	for metric, value := range f {
-		switch metric {
-		case bytesPerItem, heldMemory, burstMemory, oneItemHeap, oneItemMemory, earlyMemory, lateMemory:
-			memory[metric] = value
-		default:
-			rest[metric] = value
+func withEachDelay(families ...Workload) (variants []Workload) {
+	for _, family := range families {
+		for _, kind := range []delayKind{fixed, random} {
+			w := family
+			w.Name, w.kind = family.Name+"/"+string(kind), kind
+			variants = append(variants, w)
 		}
 	}
-	return memory, rest
+	return variants
 }
 
-// LoadTime is the metric, in nanoseconds, in which a workload that uses
-// [Env.Lead] tells how much of it was needed.
-const LoadTime Metric = "load time"
+// Round is one run of a workload on a contender.
+type Round struct {
+	Contender contender.Contender
+	Items     int
+	Lead      time.Duration // the time allowed for loading, before the first item falls due
+	kind      delayKind
 
-// LeadError reports that items would have fallen due during loading. The round
-// may be repeated with a longer [Env.Lead].
-type LeadError struct {
-	Needed time.Duration // an estimate
+	// The workload sets these.
+	Figures  []harness.Figure
+	LoadTime time.Duration // how much lead was needed; only an estimate after ErrShortLead
 }
 
-func (e *LeadError) Error() string {
-	return fmt.Sprintf("loading needs about %v, more than it was given", e.Needed)
-}
+// ErrShortLead means that items would have fallen due during loading. The round
+// may be repeated with a longer lead.
+var ErrShortLead = errors.New("loading took longer than its lead")
 
-// Unit says what a figure counts.
-type Unit int
-
-// The units.
-const (
-	Nanoseconds Unit = iota
-	Bytes
-	Count
-	Pace // nanoseconds for each operation, shown as operations a second
-)
-
-func needs(features contender.Feature) func(contender.Contender) bool {
-	return func(c contender.Contender) bool { return c.Has(features) }
+func (r *Round) record(label string, value float64, unit harness.Unit) {
+	r.Figures = append(r.Figures, unit.Figure(label+", "+string(r.kind), value))
 }
 
 // abbreviate writes a round number of items the short way, as in 10k or 1M.

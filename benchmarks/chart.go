@@ -1,4 +1,4 @@
-package report
+package main
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
-	"github.com/delayqueue/delayqueue/benchmarks/internal/workload"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 // The chart's measures, in pixels.
@@ -21,7 +21,7 @@ const (
 	longestBar   = 105
 )
 
-// The chart paints its own background, so these hold on a page of any color.
+// The chart paints its own background, so it is readable on a page of any color.
 const (
 	paperColor   = "#ffffff"
 	borderColor  = "#d1d9e0"
@@ -31,15 +31,25 @@ const (
 	peerColor    = "#aab4bf"
 )
 
-// SVG draws a panel of bars for each charted topic, under a caption.
-func (c Comparison) SVG(caption string) string {
-	var rows []workload.Row
-	for _, topic := range c.Topics {
-		if row, ok := topic.Charted(); ok && c.measured(row) {
-			rows = append(rows, row)
+// charted names the row of each panel, by its workload and the start of its label.
+var charted = []struct{ workload, label string }{
+	{"fill/fixed", "schedule"}, {"steady/fixed", "churn"}, {"fill/fixed", "cancel"},
+	{"burst/random", "due within"}, {"small/fixed", "churn"}, {"small/fixed", "override"},
+	{"tiny/fixed", "churn"}, {"fill/fixed", "bytes"}, {"writers/fixed", "p99 lateness"},
+}
+
+// drawChart returns an SVG image with a panel of bars for each charted row that was measured.
+func drawChart(caption string, contenders []contender.Contender, byWorkload map[string][]harness.Row) string {
+	var rows []harness.Row
+	for _, want := range charted {
+		for _, row := range byWorkload[want.workload] {
+			// A label may begin with a size, as in "1M due within 100 ms".
+			if strings.HasPrefix(strings.TrimLeft(row.Label, "0123456789kM "), want.label) {
+				rows = append(rows, row)
+			}
 		}
 	}
-	panelHeight := (1+len(c.Contenders))*lineHeight + panelGap
+	panelHeight := (1+len(contenders))*lineHeight + panelGap
 	width := 2*chartMargin + chartColumns*panelWidth
 	height := chartMargin + headerHeight + (len(rows)+chartColumns-1)/chartColumns*panelHeight
 
@@ -51,34 +61,34 @@ func (c Comparison) SVG(caption string) string {
 	svg.WriteString(text(chartMargin, chartMargin+30, mutedColor, "", caption))
 	for i, row := range rows {
 		x, y := chartMargin+i%chartColumns*panelWidth, chartMargin+headerHeight+i/chartColumns*panelHeight
-		fmt.Fprintf(&svg, "<g transform=\"translate(%d %d)\">\n%s</g>\n", x, y, c.panel(row))
+		fmt.Fprintf(&svg, "<g transform=\"translate(%d %d)\">\n%s</g>\n", x, y, drawPanel(contenders, row))
 	}
 	svg.WriteString("</svg>\n")
 	return svg.String()
 }
 
-func (c Comparison) panel(row workload.Row) string {
+func drawPanel(contenders []contender.Contender, row harness.Row) string {
 	highest := 1.0
-	for _, each := range c.Contenders {
-		s, _ := c.cell(row, each.Name)
-		highest = max(highest, s.median)
+	for i := range contenders {
+		value, _ := row.Median(i)
+		highest = max(highest, value)
 	}
 	panel := text(0, 0, inkColor, `font-weight="bold"`, row.Label)
-	for i, each := range c.Contenders {
+	for i, each := range contenders {
 		y := (i + 1) * lineHeight
 		ink, paint := mutedColor, peerColor
-		if each.Name == contender.Subject {
+		if each.Name == "delayqueue" {
 			ink, paint = subjectColor, subjectColor
 		}
 		panel += text(0, y, ink, "", each.Title)
-		s, ok := c.cell(row, each.Name)
+		value, ok := row.Median(i)
 		if !ok {
-			panel += text(nameWidth, y, ink, "", notApplicable)
+			panel += text(nameWidth, y, ink, "", harness.NotApplicable)
 			continue
 		}
-		length := max(1, longestBar*s.median/highest)
+		length := max(1, longestBar*value/highest)
 		panel += fmt.Sprintf(`<rect x="%d" y="%d" width="%.1f" height="13" fill="%s"/>`+"\n", nameWidth, y-11, length, paint)
-		panel += text(nameWidth+int(length)+5, y, ink, "", s.value())
+		panel += text(nameWidth+int(length)+5, y, ink, "", row.Unit.Format(value))
 	}
 	return panel
 }
