@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 const (
@@ -42,7 +43,7 @@ func (b baseline) consume(ctx context.Context, handle func(time.Time)) error {
 	for {
 		found, err := b.takeDue(ctx, handle)
 		if err == nil && found == 0 {
-			err = await(ctx, time.After(baselinePoll))
+			err = harness.Sleep(ctx, baselinePoll)
 		}
 		if ctx.Err() != nil {
 			return nil

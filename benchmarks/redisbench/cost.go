@@ -7,70 +7,64 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/delayqueue/delayqueue/redisqueue"
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
-func (b *bench) memory(ctx context.Context) ([]row, error) {
-	q, err := b.newQueue(redisqueue.Options[string]{})
-	if err != nil {
-		return nil, err
-	}
-	sizes, err := b.medians(ctx, func(c contender) (float64, error) {
-		before, beforeErr := b.usedMemory(ctx)
-		fillErr := c.fill(ctx, b.stored, time.Now().Add(time.Hour))
-		after, err := b.usedMemory(ctx)
-		return (after - before) / float64(b.stored), errors.Join(beforeErr, fillErr, err)
-	}, q, baseline{b.client})
-	if err != nil {
-		return nil, err
-	}
-	return []row{compared("server memory per item", "%.0f bytes", sizes[0], sizes[1])}, nil
+func (b *bench) memory(ctx context.Context, c contender) (figures, error) {
+	before, beforeErr := b.usedMemory(ctx)
+	fillErr := c.fill(ctx, b.stored, time.Now().Add(time.Hour))
+	after, err := b.usedMemory(ctx)
+	return figures{harness.Bytes.Figure("Server memory per item", (after-before)/float64(b.stored))}, errors.Join(beforeErr, fillErr, err)
 }
 
 func (b *bench) usedMemory(ctx context.Context) (float64, error) {
-	fields, err := b.info(ctx, "memory")
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseFloat(fields["used_memory"], 64)
+	info := b.client.InfoMap(ctx, "memory")
+	bytes, err := strconv.ParseFloat(info.Item("Memory", "used_memory"), 64)
+	return bytes, errors.Join(info.Err(), err)
 }
 
-// idle watches a consumer whose items are not due, and then one that is paused
-// with items that are.
-func (b *bench) idle(ctx context.Context) ([]row, error) {
-	q, err := b.newQueue(redisqueue.Options[string]{PollInterval: b.pollPeriod})
-	if err != nil {
+// idle counts the commands of a consumer whose items are not due.
+func (b *bench) idle(ctx context.Context, q queue) (figures, error) {
+	if err := q.fill(ctx, fillBatch, time.Now().Add(time.Hour)); err != nil {
 		return nil, err
 	}
-	var rows []row
-	watch := func(state string) error {
-		return consumeWhile(ctx, q, func(time.Time) {}, func(ctx context.Context) error {
-			if err := await(ctx, time.After(b.pollPeriod/2)); err != nil { // let it connect
-				return err
-			}
-			calls, err := b.commandsDuring(ctx, func() error { return await(ctx, time.After(time.Duration(b.polls)*b.pollPeriod)) })
-			rows = append(rows, row{workload: "commands per PollInterval, " + state, queue: fmt.Sprintf("%.2f", float64(calls)/float64(b.polls))})
+	var commands int
+	err := consumeWhile(ctx, q, func(time.Time) {}, func(ctx context.Context) (err error) {
+		if err := errors.Join(
+			harness.Sleep(ctx, b.pollPeriod/2), // the consumer connects meanwhile
+			b.client.ConfigResetStat(ctx).Err(),
+			harness.Sleep(ctx, time.Duration(b.polls)*b.pollPeriod),
+		); err != nil {
 			return err
-		})
-	}
-	err = errors.Join(
-		b.flush(ctx), q.fill(ctx, fillBatch, time.Now().Add(time.Hour)), watch("idle"),
-		q.Pause(ctx), q.fill(ctx, fillBatch, time.Now().Add(-time.Hour)), watch("paused"),
-	)
-	return rows, err
+		}
+		commands, err = b.countCommands(ctx)
+		return err
+	})
+	return figures{harness.Count.Figure("Commands of an idle consumer per PollInterval", float64(commands)/float64(b.polls))}, err
 }
 
-// longestScript reads from the server's slow log how long each kind of call
+// countCommands counts the scripts, subscriptions and pings since the server's
+// statistics were reset. It leaves out the commands inside the scripts.
+func (b *bench) countCommands(ctx context.Context) (total int, err error) {
+	info := b.client.InfoMap(ctx, "commandstats")
+	for _, command := range []string{"evalsha", "eval", "ssubscribe", "ping"} {
+		if stat := info.Item("Commandstats", "cmdstat_"+command); stat != "" {
+			var calls int
+			if _, err := fmt.Sscanf(stat, "calls=%d", &calls); err != nil {
+				return 0, err
+			}
+			total += calls
+		}
+	}
+	return total, info.Err()
+}
+
+// longestScripts reads from the server's slow log how long each kind of call
 // blocks it, at worst, when the queue is large.
-func (b *bench) longestScript(ctx context.Context) ([]row, error) {
-	q, err := b.newQueue(redisqueue.Options[string]{Concurrency: wideConcurrency})
-	if err != nil {
+func (b *bench) longestScripts(ctx context.Context, q queue) (got figures, err error) {
+	if err := b.client.ConfigSet(ctx, "slowlog-max-len", "1000000").Err(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(b.flush(ctx), b.client.ConfigSet(ctx, "slowlog-max-len", "1000000").Err()); err != nil {
-		return nil, err
-	}
-	var rows []row
 	for _, step := range []struct {
 		name string
 		// Scripts that take less are not logged. The threshold keeps the
@@ -91,12 +85,9 @@ func (b *bench) longestScript(ctx context.Context) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		rows = append(rows, row{
-			workload: fmt.Sprintf("longest script with %d items: %s", b.backlog, step.name),
-			queue:    fmt.Sprintf("%.1f ms", longest.Seconds()*1000),
-		})
+		got = append(got, harness.Time(fmt.Sprintf("Longest script with %d items: %s", b.backlog, step.name), longest))
 	}
-	return rows, nil
+	return got, nil
 }
 
 // longestDuring returns the longest script during work, or threshold if that is more.

@@ -1,5 +1,5 @@
 // Command redisbench measures redisqueue beside plain sorted-set commands, on a
-// redis-server that it starts itself, and prints a Markdown table.
+// redis-server that it starts itself, and prints Markdown tables.
 //
 //	go run ./redisbench
 package main
@@ -10,24 +10,28 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
+	"log/slog"
 	"runtime"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/redisqueue"
+)
+
+const (
+	producers       = 50
+	wideConcurrency = 256
 )
 
 // sizes say how much work each workload does.
 type sizes struct {
-	rounds     int // a rate or a lateness is the median of this many
+	rounds     int // a figure beside the baseline's is the median of this many
 	serial     int // schedules from one goroutine
 	parallel   int // schedules from many
-	drain      int
+	due        int // items to drain
 	paced      int // items at 1,000 a second
 	stored     int // items whose memory is measured
 	backlog    int // items under the longest script
@@ -35,82 +39,105 @@ type sizes struct {
 	pollPeriod time.Duration
 }
 
-var (
-	full = sizes{
-		rounds: 3, serial: 10_000, parallel: 50_000, drain: 50_000, paced: 3000,
-		stored: 200_000, backlog: 1_000_000, polls: 20, pollPeriod: 200 * time.Millisecond,
-	}
-	tiny = sizes{
-		rounds: 1, serial: 20, parallel: 100, drain: 200, paced: 20,
-		stored: 200, backlog: 300, polls: 2, pollPeriod: 20 * time.Millisecond,
-	}
-)
+var full = sizes{
+	rounds: 3, serial: 10_000, parallel: 50_000, due: 50_000, paced: 3000,
+	stored: 200_000, backlog: 1_000_000, polls: 20, pollPeriod: 200 * time.Millisecond,
+}
 
-// row is a line of the table.
-type row struct{ workload, queue, baseline, ratio string }
+// bench is one run of the command.
+type bench struct {
+	sizes
+	client *redis.Client
+	report harness.Report
+}
+
+type (
+	options = redisqueue.Options[string]
+	figures = []harness.Figure
+)
 
 type workload struct {
 	name    string
-	measure func(*bench, context.Context) ([]row, error)
+	options options
+	run     func(context.Context, queue) error
 }
 
-var workloads = []workload{
-	{"schedule", (*bench).schedule},
-	{"drain", (*bench).drain},
-	{"lateness", (*bench).lateness},
-	{"memory", (*bench).memory},
-	{"idle", (*bench).idle},
-	{"scripts", (*bench).longestScript},
-}
+func (w workload) String() string { return w.name }
 
-func main() {
-	small := flag.Bool("tiny", false, "use sizes that only show that the harness works")
-	only := flag.String("only", "", "run one workload: schedule, drain, lateness, memory, idle or scripts")
-	flag.Parse()
-
-	size := full
-	if *small {
-		size = tiny
+func (b *bench) workloads() []workload {
+	wide := options{Concurrency: wideConcurrency}
+	return []workload{
+		{"schedule/1", options{}, b.compared(scheduleFrom(1, b.serial))},
+		{"schedule/50", options{}, b.compared(scheduleFrom(producers, b.parallel))},
+		{"drain/default", options{}, b.compared(drain("Drain", b.due))},
+		{"drain/256", wide, b.compared(drain("Drain with Concurrency 256", b.due))},
+		{"lateness", options{}, b.compared(b.lateness)},
+		{"memory", options{}, b.compared(b.memory)},
+		{"idle", options{PollInterval: b.pollPeriod}, b.alone(b.idle)},
+		{"scripts", wide, b.alone(b.longestScripts)},
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, size, *only)
-	stop()
+}
+
+func main() { harness.Main(full.run) }
+
+func (s sizes) run(ctx context.Context, out io.Writer, args []string) (err error) {
+	flags := flag.NewFlagSet("redisbench", flag.ExitOnError)
+	names := flags.String("workloads", "", "only these workloads, separated by commas")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	b := &bench{sizes: s, report: harness.Report{Out: out}}
+	workloads, err := harness.Choose("workload", *names, b.workloads())
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "redisbench:", err)
-		os.Exit(1)
-	}
-}
-
-func run(ctx context.Context, out io.Writer, size sizes, only string) (err error) {
-	chosen := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return only != "" && w.name != only })
-	if len(chosen) == 0 {
-		return fmt.Errorf("there is no workload %q; see -help", only)
+		return err
 	}
 	server, err := redistest.Launch()
 	if err != nil {
 		return err
 	}
-	b := &bench{sizes: size, client: redis.NewClient(&redis.Options{Addr: server.Addr(), PoolSize: producers})}
+	b.client = redis.NewClient(&redis.Options{Addr: server.Addr(), PoolSize: producers})
 	defer func() { err = errors.Join(err, b.client.Close(), server.Stop()) }()
 
-	about, err := b.info(ctx, "server")
-	if err != nil {
+	about := b.client.InfoMap(ctx, "server")
+	_, err = fmt.Fprintf(out, "Redis %s, %s, %d CPUs\n", about.Item("Server", "redis_version"), runtime.Version(), runtime.NumCPU())
+	if err := errors.Join(about.Err(), err); err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(out, "Redis %s, %s, %d CPUs\n\n| Workload | redisqueue | Baseline | Ratio |\n|---|---|---|---|\n",
-		about["redis_version"], runtime.Version(), runtime.NumCPU()); err != nil {
-		return err
-	}
-	for _, w := range chosen {
-		rows, err := w.measure(b, ctx)
+	for _, w := range workloads {
+		w.options.Logger = slog.New(slog.DiscardHandler)
+		q, err := redisqueue.New(b.client, "bench", &w.options)
+		if err == nil {
+			err = w.run(ctx, queue{q})
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
-		for _, r := range rows {
-			if _, err := fmt.Fprintf(out, "| %s |\n", strings.Join([]string{r.workload, r.queue, r.baseline, r.ratio}, " | ")); err != nil {
-				return err
-			}
-		}
 	}
 	return nil
+}
+
+// measurement takes the figures of one round of one contender.
+type measurement func(context.Context, contender) (figures, error)
+
+// compared measures redisqueue and the baseline in turns, each on an empty server.
+func (b *bench) compared(measure measurement) func(context.Context, queue) error {
+	return func(ctx context.Context, q queue) error {
+		contenders := []contender{q, baseline{b.client}}
+		return b.report.Compare("Workload", []string{"redisqueue", "baseline"}, b.rounds, func(column int) (figures, error) {
+			if err := b.client.FlushAll(ctx).Err(); err != nil {
+				return nil, err
+			}
+			return measure(ctx, contenders[column])
+		})
+	}
+}
+
+// alone measures redisqueue once, on an empty server.
+func (b *bench) alone(measure func(context.Context, queue) (figures, error)) func(context.Context, queue) error {
+	return func(ctx context.Context, q queue) error {
+		if err := b.client.FlushAll(ctx).Err(); err != nil {
+			return err
+		}
+		return b.report.Compare("Workload", []string{"redisqueue"}, 1, func(int) (figures, error) { return measure(ctx, q) })
+	}
 }

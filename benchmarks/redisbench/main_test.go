@@ -3,24 +3,29 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
+var tiny = sizes{
+	rounds: 1, serial: 20, parallel: 100, due: 200, paced: 20,
+	stored: 200, backlog: 300, polls: 5, pollPeriod: 40 * time.Millisecond,
+}
+
 func TestEveryWorkloadReportsAtTheTinySize(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, run(t.Context(), &out, tiny, ""))
+	require.NoError(t, tiny.run(t.Context(), &out, nil))
 
 	for _, workload := range []string{
-		"schedule from 50 goroutines", "schedule from one goroutine", "Concurrency 256", "default Concurrency",
-		"p99 lateness", "memory per item", "PollInterval, idle", "PollInterval, paused", "items: Pending", "and Clear",
+		"Schedule from 50", "Schedule from 1", "Drain ", "Concurrency 256", "p99 lateness", "memory per item",
+		"per PollInterval", "items: Restore", "items: Pending", "items: Run", "and Clear",
 	} {
 		assert.Regexp(t, workload+`[^|]*\| -?\d`, out.String())
 	}
-	assert.Contains(t, out.String(), "| round trips per lone schedule | 1.00 |")
 }
 
 func TestAnUnknownWorkloadIsRefused(t *testing.T) {
-	assert.ErrorContains(t, run(t.Context(), new(strings.Builder), tiny, "nothing"), `no workload "nothing"`)
+	assert.ErrorContains(t, tiny.run(t.Context(), new(strings.Builder), []string{"-workloads", "nothing"}), `no workload "nothing"`)
 }

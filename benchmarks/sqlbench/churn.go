@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 // inTransit is the most items that are due and not yet delivered during churn.
@@ -17,8 +19,8 @@ const inTransit = 1000
 // steadyChurn runs the queue at full speed with a constant backlog, and reports on
 // each tenth of the time. If held, another connection's transaction stays open
 // throughout, and two more tenths show what follows its end.
-func (b *bench) steadyChurn(ctx context.Context, held bool) error {
-	return b.withOurs(ctx, nil, func(q *ours, url string) error {
+func steadyChurn(ctx context.Context, b *bench, held bool) error {
+	return b.withOurs(ctx, func(q *ours, url string) error {
 		c := &churner{queue: q, standing: max(b.backlog/10, manyCallers), room: make(chan struct{}, inTransit)}
 		if err := fill(ctx, q, 0, c.standing, farOff); err != nil {
 			return err
@@ -43,7 +45,7 @@ func (b *bench) steadyChurn(ctx context.Context, held bool) error {
 func (b *bench) watch(ctx context.Context, c *churner, title string, tenths int) error {
 	for i := range tenths {
 		start, before := time.Now(), c.delivered.Load()
-		if err := sleep(ctx, b.churn/10); err != nil {
+		if err := harness.Sleep(ctx, b.churn/10); err != nil {
 			return err
 		}
 		rate := float64(c.delivered.Load()-before) / time.Since(start).Seconds()
@@ -51,9 +53,11 @@ func (b *bench) watch(ctx context.Context, c *churner, title string, tenths int)
 		if err != nil {
 			return err
 		}
-		b.report.row([]string{title, "Cycles", "Tables and indexes"}, []string{
-			fmt.Sprint("until ", time.Duration(i+1)*b.churn/10), fmt.Sprintf(perSecond.format, rate), fmt.Sprintf(megabytes.format, size/1e6),
-		})
+		table, until := &harness.Table{Title: title, Columns: []string{b.db.ourName}}, time.Duration(i+1)*b.churn/10
+		table.Add(0, harness.PerSecond.Figure(fmt.Sprint("Cycles until ", until), rate), harness.Bytes.Figure(fmt.Sprint("Size at ", until), size))
+		if err := b.report.Print(table); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"time"
 
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 	"github.com/delayqueue/delayqueue/durable"
 )
 
@@ -71,6 +71,5 @@ func fsyncTime() (median time.Duration, err error) {
 		}
 		times[i] = time.Since(start)
 	}
-	slices.Sort(times)
-	return times[len(times)/2], nil
+	return harness.Percentile(times, 50), nil
 }

@@ -10,72 +10,66 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"runtime"
-	"runtime/pprof"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 // bench is one run of the command.
 type bench struct {
-	sizes
 	db         database
 	host       host
 	contenders []contender
-	report     report
-}
+	report     harness.Report
 
-// sizes say how much work each workload does. The flags describe them.
-type sizes struct {
+	// These say how much work each workload does. The flags describe them.
 	rounds, items, backlog, rate int
 	period, lead, churn          time.Duration
 }
 
 type workload struct {
 	name string
-	run  func(*bench, context.Context) error
+	run  func(context.Context, *bench) error
 }
 
+// commonWorkloads run on both databases. To add rows, write a function that
+// returns the figures of one trial, and list it here.
 var commonWorkloads = []workload{
-	{"schedule", (*bench).schedule},
-	{"cancel", (*bench).cancel},
-	{"drain", (*bench).drain},
-	{"tx", (*bench).transactions},
-	{"lateness", (*bench).lateness},
-	{"timers", (*bench).timers},
-	{"neighbor", (*bench).neighbor},
-	{"size", (*bench).size},
-	{"scale", (*bench).scale},
-	{"processes", (*bench).processes},
+	{"schedule/1", compared(scheduleFrom(1))},
+	{"schedule/50", compared(scheduleFrom(manyCallers))},
+	{"cancel", compared(cancelAtRandom)},
+	{"drain", compared(drain)},
+	{"tx/1", compared(timeAddedToOrder)},
+	{"tx/16", compared(ordersWithItems)},
+	{"lateness/direct", compared(latenessDirect)},
+	{"lateness/order", compared(latenessInOrders)},
+	{"lateness/process", compared(latenessFromChild)},
+	{"timers", compared(latenessOfTimers)},
+	{"neighbor", compared(ordersDuringDrain)},
+	{"size", compared(diskSpace)},
+	{"scale", scale},
+	{"processes", processes},
 }
 
 var databases = []database{sqlite, postgres}
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	var err error
-	if task := os.Getenv(taskVariable); task != "" {
-		err = runChild(ctx, task)
-	} else {
-		err = run(ctx, os.Stdout, os.Args[1:])
-	}
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "sqlbench:", err)
-		os.Exit(1)
-	}
-}
+func (w workload) String() string  { return w.name }
+func (c contender) String() string { return c.name }
+func (d database) String() string  { return d.name }
+
+func main() { harness.Main(run) }
 
 func run(ctx context.Context, out io.Writer, args []string) (err error) {
-	b := &bench{report: report{out: out}}
+	if harness.IsChild() {
+		return serveTask(ctx)
+	}
+	b := &bench{report: harness.Report{Out: out}}
 	flags := flag.NewFlagSet("sqlbench", flag.ExitOnError)
 	db := flags.String("db", "sqlite", "the database: sqlite or postgres")
-	workloadNames := flags.String("workloads", "", "only these workloads, separated by commas")
+	workloadNames := flags.String("workloads", "", "only these workloads, separated by commas (default all but churn and churn-held)")
 	contenderNames := flags.String("contenders", "", "only these contenders, separated by commas")
-	profile := flags.String("cpuprofile", "", "write this process's CPU profile to the `file`")
 	flags.IntVar(&b.rounds, "rounds", 3, "a figure is the median of this many rounds")
 	flags.IntVar(&b.items, "items", 20_000, "the items to cancel, drain or weigh")
 	flags.IntVar(&b.backlog, "backlog", 1_000_000, "the pending items in the largest queue of scale")
@@ -90,18 +84,19 @@ func run(ctx context.Context, out io.Writer, args []string) (err error) {
 		return errors.New("use at least -rounds 1, -rate 1, -items 100, -backlog 100 and -time 10ms")
 	}
 
-	if b.db, err = find("database", *db, databases); err != nil {
+	if b.db, err = harness.Find("database", *db, databases); err != nil {
 		return err
 	}
-	workloads, workloadErr := choose("workload", *workloadNames, b.db.workloads, b.db.onRequest...)
-	b.contenders, err = choose("contender", *contenderNames, b.db.contenders())
-	if err := errors.Join(workloadErr, err); err != nil {
+	if b.contenders, err = harness.Choose("contender", *contenderNames, b.db.contenders()); err != nil {
 		return err
 	}
-	if *profile == "" {
-		return b.run(ctx, workloads)
+	workloads := b.db.workloads
+	if *workloadNames != "" {
+		if workloads, err = harness.Choose("workload", *workloadNames, slices.Concat(workloads, b.db.onRequest)); err != nil {
+			return err
+		}
 	}
-	return profiled(*profile, func() error { return b.run(ctx, workloads) })
+	return b.run(ctx, workloads)
 }
 
 func (b *bench) run(ctx context.Context, workloads []workload) (err error) {
@@ -115,51 +110,13 @@ func (b *bench) run(ctx context.Context, workloads []workload) (err error) {
 	if err := errors.Join(versionErr, err); err != nil {
 		return err
 	}
-	b.report.printf("%s, %s, %d CPUs, fsync %.2f ms\n", version, runtime.Version(), runtime.NumCPU(), inMillis(fsync))
+	if _, err := fmt.Fprintf(b.report.Out, "%s, %s, %d CPUs, fsync %v\n", version, runtime.Version(), runtime.NumCPU(), fsync); err != nil {
+		return err
+	}
 	for _, w := range workloads {
-		if err := w.run(b, ctx); err != nil {
+		if err := w.run(ctx, b); err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
-	return b.report.err
-}
-
-func profiled(path string, work func() error) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	if err = pprof.StartCPUProfile(file); err == nil {
-		err = work()
-		pprof.StopCPUProfile()
-	}
-	return errors.Join(err, file.Close())
-}
-
-func (w workload) String() string  { return w.name }
-func (c contender) String() string { return c.name }
-func (d database) String() string  { return d.name }
-
-func find[T fmt.Stringer](kind, name string, all []T) (found T, err error) {
-	i := slices.IndexFunc(all, func(t T) bool { return t.String() == name })
-	if i < 0 {
-		return found, fmt.Errorf("there is no %s %q; choose from %v", kind, name, all)
-	}
-	return all[i], nil
-}
-
-// choose returns those that a list names, or the usual ones if it is empty.
-func choose[T fmt.Stringer](kind, list string, usual []T, others ...T) ([]T, error) {
-	if list == "" {
-		return usual, nil
-	}
-	var chosen []T
-	for name := range strings.SplitSeq(list, ",") {
-		one, err := find(kind, name, slices.Concat(usual, others))
-		if err != nil {
-			return nil, err
-		}
-		chosen = append(chosen, one)
-	}
-	return chosen, nil
+	return nil
 }

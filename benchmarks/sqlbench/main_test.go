@@ -1,16 +1,17 @@
 package main
 
 import (
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(taskVariable) != "" {
+	if harness.IsChild() {
 		main()
 		return
 	}
@@ -19,6 +20,7 @@ func TestMain(m *testing.M) {
 
 func runTiny(t *testing.T, args string) string {
 	t.Helper()
+	t.Parallel()
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), &out, strings.Fields("-rounds 1 -items 100 -backlog 200 -time 20ms -lead 0s "+args)))
 	return out.String()
@@ -32,9 +34,9 @@ func assertRows(t *testing.T, out string, labels ...string) {
 }
 
 var commonRows = []string{
-	"Schedule from 50", "Cancel from 50", "Drain ", "Time that the item adds", "p99 lateness, due at once, in a transaction",
-	"p99 lateness, due at once, from another process", "p99 lateness, due after", "Drain beside orders on another pool",
-	"Disk space", "Open and the first delivery", "Reschedule from 50", "Drain with handlers that take 10ms",
+	"Schedule from 1 ", "Schedule from 50", "Cancel at random", "Drain ", "Time that an item adds", "Orders with an item",
+	"p99 lateness, due at once ", "p99 lateness, due at once, in an order", "p99 lateness, due at once, from another process",
+	"p99 lateness, due after", "p99 time of an order", "Disk space", "Open and the first delivery", "Reschedule from 50",
 }
 
 func TestEveryWorkloadReportsOnSQLite(t *testing.T) {
@@ -42,6 +44,7 @@ func TestEveryWorkloadReportsOnSQLite(t *testing.T) {
 	assert.Contains(t, out, "journal_mode wal, synchronous 2")
 	assert.Contains(t, out, "| Workload | sqlitequeue | river | goqite | poll |")
 	assertRows(t, out, commonRows...)
+	assert.Regexp(t, `\| Consumer processes \| 1 \| 4 \| 16 \|\n.*\n\| Drain \| [1-9]`, out)
 }
 
 func TestEveryWorkloadReportsOnPostgres(t *testing.T) {
@@ -53,7 +56,7 @@ func TestEveryWorkloadReportsOnPostgres(t *testing.T) {
 
 func TestChurnReportsEachTenth(t *testing.T) {
 	out := runTiny(t, "-db postgres -workloads churn,churn-held -churn 500ms")
-	assert.Equal(t, 10+10+2, strings.Count(out, "| until "))
+	assert.Equal(t, 10+10+2, strings.Count(out, "| Cycles until "))
 	assert.Regexp(t, `\| [1-9]\d*/s \|`, out)
 }
 
@@ -66,23 +69,4 @@ func TestBadFlagsAreRefused(t *testing.T) {
 	} {
 		assert.ErrorContains(t, run(t.Context(), new(strings.Builder), strings.Fields(args)), want)
 	}
-}
-
-func TestColumnsTakeTurnsAndShowMediansAndRatios(t *testing.T) {
-	var out strings.Builder
-	b := &bench{report: report{out: &out}}
-	values := [][]float64{{900, 10, 20}, {5, 1, 70}}
-	var order []int
-	require.NoError(t, b.tabulate([]string{"Workload", "a", "b"}, 3, func(column int) ([]figure, error) {
-		value := values[column][len(order)/2]
-		order = append(order, column)
-		return []figure{{"rate", value, perSecond}, {"wait", value, millis}}, nil
-	}))
-	assert.Equal(t, []int{0, 1, 1, 0, 0, 1}, order)
-	assert.Equal(t, `
-| Workload | a | b |
-|---|--:|--:|
-| rate | 20/s | 5/s (4.00x) |
-| wait | 20.0 ms | 5.0 ms (0.25x) |
-`, out.String())
 }

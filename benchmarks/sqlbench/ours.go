@@ -25,9 +25,9 @@ func newOurs[Tx any](p txPool[Tx], q *durable.Queue[string], join func(Tx) *dura
 }
 
 // withOurs passes work our queue on a new database.
-func (b *bench) withOurs(ctx context.Context, opts *durable.Options[string], work func(q *ours, address string) error) error {
+func (b *bench) withOurs(ctx context.Context, work func(q *ours, address string) error) error {
 	return b.host.with(ctx, func(address string) error {
-		q, err := b.db.openOurs(ctx, address, opts)
+		q, err := b.db.openOurs(ctx, address, nil)
 		if err != nil {
 			return err
 		}
@@ -75,12 +75,10 @@ func (q *ours) consume(ctx context.Context, handle func(string)) error {
 	})
 }
 
-// drainAll consumes until nothing is due, with handlers that take so long.
-func (q *ours) drainAll(ctx context.Context, work time.Duration) (int, error) {
+// drainAll consumes until nothing is due.
+func (q *ours) drainAll(ctx context.Context) (result, error) {
 	var handled atomic.Int64
-	err := consumeWhile(ctx, q, func(string) {
-		time.Sleep(work)
-		handled.Add(1)
-	}, q.WaitIdle)
-	return int(handled.Load()), err
+	began := time.Now()
+	err := consumeWhile(ctx, q, func(string) { handled.Add(1) }, q.WaitIdle)
+	return result{began, time.Now(), int(handled.Load())}, err
 }

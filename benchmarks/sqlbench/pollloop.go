@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 const (
@@ -75,7 +77,7 @@ func (q pollLoop) consume(ctx context.Context, handle func(string)) error {
 			return err
 		}
 		if len(page) == 0 {
-			_ = sleep(ctx, pollPause) // the loop's condition sees the end
+			_ = harness.Sleep(ctx, pollPause) // the loop's condition sees the end
 		}
 	}
 	return nil

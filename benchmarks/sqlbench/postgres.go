@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/pgtest"
 	"github.com/delayqueue/delayqueue/pgqueue"
@@ -35,10 +36,10 @@ var postgres = database{
 	peers: []contender{{"river", func(ctx context.Context, url string) (queue, error) {
 		return onPostgres(ctx, url, func(p postgresPool) (queue, error) { return openRiver(ctx, p, riverpgxv5.New(p.pool)) })
 	}}},
-	workloads: slices.Concat(commonWorkloads, []workload{{"idle", (*bench).idle}}),
+	workloads: slices.Concat(commonWorkloads, []workload{{"idle", idle}}),
 	onRequest: []workload{
-		{"churn", func(b *bench, ctx context.Context) error { return b.steadyChurn(ctx, false) }},
-		{"churn-held", func(b *bench, ctx context.Context) error { return b.steadyChurn(ctx, true) }},
+		{"churn", func(ctx context.Context, b *bench) error { return steadyChurn(ctx, b, false) }},
+		{"churn-held", func(ctx context.Context, b *bench) error { return steadyChurn(ctx, b, true) }},
 	},
 }
 
@@ -119,26 +120,26 @@ func (p postgresPool) placeOrderAnd(ctx context.Context, more func(pgx.Tx) error
 var loggedStatement = regexp.MustCompile(`LOG:  (statement:|execute) `)
 
 // idle counts in the server's log what a consumer sends while nothing is due.
-func (b *bench) idle(ctx context.Context) error {
+func idle(ctx context.Context, b *bench) error {
 	const polls = 5
 	server := b.host.(postgresHost).server
 	logged := func() int { return len(loggedStatement.FindAllStringIndex(server.Log(), -1)) }
-	return b.tabulate([]string{"Workload", b.db.ourName}, 1, func(int) (figures []figure, err error) {
+	return b.report.Compare("Workload", []string{b.db.ourName}, 1, func(int) (got figures, err error) {
 		err = b.host.with(ctx, func(url string) error {
 			q, err := b.db.openOurs(ctx, url+"&log_statement=all", &durable.Options[string]{PollInterval: b.period})
 			if err != nil {
 				return err
 			}
 			return errors.Join(fill(ctx, q, 0, 100, farOff), consumeWhile(ctx, q, func(string) {}, func(ctx context.Context) error {
-				if err := errors.Join(q.WaitIdle(ctx), sleep(ctx, b.period*3/2)); err != nil {
+				if err := errors.Join(q.WaitIdle(ctx), harness.Sleep(ctx, b.period*3/2)); err != nil {
 					return err
 				}
 				before := logged()
-				err := sleep(ctx, polls*b.period)
-				figures = []figure{{"Statements of an idle consumer per PollInterval", float64(logged()-before) / polls, unit{format: "%.1f"}}}
+				err := harness.Sleep(ctx, polls*b.period)
+				got = figures{harness.Count.Figure("Statements of an idle consumer per PollInterval", float64(logged()-before)/polls)}
 				return err
 			}), q.close())
 		})
-		return figures, err
+		return got, err
 	})
 }

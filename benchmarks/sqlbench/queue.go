@@ -2,12 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 const (
@@ -82,17 +83,7 @@ func fill(ctx context.Context, q queue, first, n int, delay time.Duration) error
 	return nil
 }
 
-// consumeWhile runs a consumer beside work, and returns once it has stopped.
-// If the consumer fails, work's context ends.
+// consumeWhile runs a consumer until work returns.
 func consumeWhile(ctx context.Context, q queue, handle func(string), work func(context.Context) error) error {
-	ctx, stop := context.WithCancel(ctx)
-	stopped := make(chan error)
-	go func() {
-		err := q.consume(ctx, handle)
-		stop()
-		stopped <- err
-	}()
-	err := work(ctx)
-	stop()
-	return errors.Join(err, <-stopped)
+	return harness.While(ctx, func(ctx context.Context) error { return q.consume(ctx, handle) }, work)
 }

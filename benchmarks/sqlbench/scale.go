@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
-	"time"
+
+	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 )
 
 // backlog is a queue of ours that holds the items 0 to len(order)-1.
@@ -15,32 +17,28 @@ type backlog struct {
 	order   []int
 }
 
-// scale compares a large queue with one of a tenth the size, and their start
-// also with an empty one's.
-func (b *bench) scale(ctx context.Context) error {
+func (q backlog) String() string { return strconv.Itoa(len(q.order)) }
+
+// scale compares a large queue with one of a tenth the size. It compares the
+// time to start also with an empty queue's.
+func scale(ctx context.Context, b *bench) error {
 	return b.withBacklogs(ctx, []int{0, b.backlog / 10, b.backlog}, nil, func(queues []backlog) error {
-		if err := b.tabulate(pendingHeader(queues), b.rounds, func(i int) ([]figure, error) { return b.start(ctx, queues[i]) }); err != nil {
+		compare := func(queues []backlog, measure func(context.Context, backlog) (figures, error)) error {
+			return b.report.Compare("Pending items", harness.Names(queues), b.rounds, func(i int) (figures, error) { return measure(ctx, queues[i]) })
+		}
+		if err := compare(queues, b.start); err != nil {
 			return err
 		}
-		queues = queues[1:]
-		return b.tabulate(pendingHeader(queues), b.rounds, func(i int) ([]figure, error) { return b.operations(ctx, queues[i]) })
+		return compare(queues[1:], b.operations)
 	})
 }
 
-func pendingHeader(queues []backlog) []string {
-	header := []string{"Pending items"}
-	for _, q := range queues {
-		header = append(header, strconv.Itoa(len(q.order)))
-	}
-	return header
-}
-
-// withBacklogs adds a queue of each size to those that are open, and passes work all.
+// withBacklogs adds a queue of each size to those that are open, and passes them all to work.
 func (b *bench) withBacklogs(ctx context.Context, sizes []int, open []backlog, work func([]backlog) error) error {
 	if len(sizes) == 0 {
 		return work(open)
 	}
-	return b.withOurs(ctx, nil, func(q *ours, address string) error {
+	return b.withOurs(ctx, func(q *ours, address string) error {
 		if err := fill(ctx, q, 0, sizes[0], farOff); err != nil {
 			return err
 		}
@@ -49,7 +47,7 @@ func (b *bench) withBacklogs(ctx context.Context, sizes []int, open []backlog, w
 }
 
 // start has a new process open the queue and deliver one item.
-func (b *bench) start(ctx context.Context, q backlog) ([]figure, error) {
+func (b *bench) start(ctx context.Context, q backlog) (figures, error) {
 	if err := q.schedule(ctx, itemIn(len(q.order), 0)); err != nil {
 		return nil, err
 	}
@@ -57,26 +55,22 @@ func (b *bench) start(ctx context.Context, q backlog) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := results[0]
-	figures := []figure{{"Open and the first delivery", inMillis(r.Ended.Sub(r.Began)), millis}}
-	if r.Resident > 0 {
-		figures = append(figures, figure{"Resident memory after that", float64(r.Resident) / 1e6, megabytes})
-	}
-	return figures, nil
+	return figures{harness.Time("Open and the first delivery", results[0].Ended.Sub(results[0].Began))}, nil
 }
 
 // operations leaves the queue as large as it was. It picks ids at random, and
 // others in each call, so that a cache helps only as far as it would in use.
-func (b *bench) operations(ctx context.Context, q backlog) ([]figure, error) {
-	var figures []figure
+func (b *bench) operations(ctx context.Context, q backlog) (figures, error) {
+	var got figures
 	var errs []error
 	n := min(b.items/10, len(q.order))
 	measure := func(name string, goroutines int, ids []int, op func(id int) error) {
 		_, rate, err := repeat(goroutines, len(ids), patience, func(i int) error { return op(ids[i]) })
-		figures, errs = append(figures, figure{name + " " + from(goroutines), rate, perSecond}), append(errs, err)
+		got, errs = append(got, rateFrom(goroutines, name, rate)), append(errs, err)
 	}
+	// pick takes ids from the front of the order, and moves them to its end.
 	pick := func(n int) []int {
-		ids := append([]int(nil), q.order[:n]...)
+		ids := slices.Clone(q.order[:n])
 		copy(q.order[copy(q.order, q.order[n:]):], ids)
 		return ids
 	}
@@ -102,57 +96,40 @@ func (b *bench) operations(ctx context.Context, q backlog) ([]figure, error) {
 	})
 
 	fillErr := fill(ctx, q, len(q.order), 2*n, -farOff)
-	start := time.Now()
-	handled, err := q.drainAll(ctx, 0)
-	figures = append(figures, figure{"Drain", float64(handled) / time.Since(start).Seconds(), perSecond})
-	return figures, errors.Join(append(errs, fillErr, err)...)
+	drained, err := q.drainAll(ctx)
+	return append(got, drainFigure(drained)), errors.Join(append(errs, fillErr, err)...)
+}
+
+func drainFigure(r result) harness.Figure {
+	return harness.PerSecond.Figure("Drain", float64(r.Handled)/r.Ended.Sub(r.Began).Seconds())
 }
 
 // processes drains one queue from several processes, of 16 workers each.
-func (b *bench) processes(ctx context.Context) error {
+func processes(ctx context.Context, b *bench) error {
 	counts := []int{1, 4, 16}
-	header := []string{"Consumer processes"}
-	for _, count := range counts {
-		header = append(header, strconv.Itoa(count))
-	}
-	for _, load := range []struct {
-		items int
-		work  time.Duration
-	}{{b.items, 0}, {b.items / 4, 10 * time.Millisecond}} {
-		if err := b.tabulate(header, b.rounds, func(i int) (figures []figure, err error) {
-			err = b.withOurs(ctx, nil, func(q *ours, address string) error {
-				if err := fill(ctx, q, 0, load.items, -farOff); err != nil {
-					return err
-				}
-				rate, err := b.sharedDrain(ctx, counts[i], task{Role: consumer, Address: address, Items: load.items, Work: load.work})
-				figures = []figure{{fmt.Sprint("Drain with handlers that take ", load.work), rate, perSecond}}
-				return err
-			})
-			return figures, err
-		}); err != nil {
+	return b.report.Compare("Consumer processes", []string{"1", "4", "16"}, b.rounds, func(i int) (figures, error) {
+		var results []result
+		if err := b.withOurs(ctx, func(q *ours, address string) (err error) {
+			if err = fill(ctx, q, 0, b.items, -farOff); err == nil {
+				results, err = b.inChildren(ctx, counts[i], task{Role: consumer, Address: address})
+			}
 			return err
+		}); err != nil {
+			return nil, err
 		}
-	}
-	return nil
-}
-
-func (b *bench) sharedDrain(ctx context.Context, processes int, t task) (rate float64, err error) {
-	results, err := b.inChildren(ctx, processes, t)
-	if err != nil {
-		return 0, err
-	}
-	handled, began, ended := 0, results[0].Began, results[0].Ended
-	for _, r := range results {
-		handled += r.Handled
-		if r.Began.Before(began) {
-			began = r.Began
+		all := results[0]
+		for _, r := range results[1:] {
+			all.Handled += r.Handled
+			if r.Began.Before(all.Began) {
+				all.Began = r.Began
+			}
+			if r.Ended.After(all.Ended) {
+				all.Ended = r.Ended
+			}
 		}
-		if r.Ended.After(ended) {
-			ended = r.Ended
+		if all.Handled != b.items {
+			return nil, fmt.Errorf("%d items ran and not %d", all.Handled, b.items)
 		}
-	}
-	if handled != t.Items {
-		return 0, fmt.Errorf("%d items ran and not %d", handled, t.Items)
-	}
-	return float64(handled) / ended.Sub(began).Seconds(), nil
+		return figures{drainFigure(all)}, nil
+	})
 }
