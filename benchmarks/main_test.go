@@ -71,13 +71,23 @@ func TestGrowthFillsEveryCell(t *testing.T) {
 	for _, figure := range []string{"bytes an item", "schedule", "override", "churn", "cancel"} {
 		want[figure+", 1k"], want[figure+", 10k"] = "#", "#"
 	}
+	for _, read := range []string{"Len", "Stats", "Upcoming of 10", "Get of the same 10 ids"} {
+		want[read+", 10"], want[read+", 10k"] = "#", "#"
+	}
 	assertRows(t, want, "-growth")
 }
 
 func TestMemoryComesFromTheWarmUpAndTimesFromTheRest(t *testing.T) {
-	memory, time := harness.Bytes.Figure("memory", 1), harness.Time("time", 1)
-	assert.Equal(t, []harness.Figure{memory}, validFigures([]harness.Figure{memory, time}, true))
-	assert.Equal(t, []harness.Figure{time}, validFigures([]harness.Figure{memory, time}, false))
+	p, err := parsePlan(strings.Fields("-items 1000 -workloads fill/fixed -contenders heap"))
+	require.NoError(t, err)
+	table, err := measure(t.Context(), p, p.workloads[0])
+	require.NoError(t, err)
+	rounds := map[string]int{}
+	for _, row := range table.Rows {
+		label, _, _ := strings.Cut(row.Label, ",")
+		rounds[label] = len(row.Values[0])
+	}
+	assert.Equal(t, map[string]int{"bytes an item": 1, "held after canceling all": 1, "schedule": 3, "cancel": 3}, rounds)
 }
 
 func TestBadFlagsAreExplained(t *testing.T) {

@@ -18,9 +18,11 @@ func TestEveryWorkloadReportsAtTheTinySize(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, tiny.run(t.Context(), &out, nil))
 
+	for _, rate := range []string{"Schedule from 1", "Schedule from 50", "Drain", "Drain with Concurrency 256"} {
+		assert.Regexp(t, `\| `+rate+` \| [1-9]\d*/s \| [1-9]\d*/s \(`, out.String())
+	}
 	for _, workload := range []string{
-		"Schedule from 50", "Schedule from 1", "Drain ", "Concurrency 256", "p99 lateness", "memory per item",
-		"per PollInterval", "items: Restore", "items: Pending", "items: Run", "and Clear",
+		"p99 lateness", "memory per item", "per PollInterval", "items: Restore", "items: Pending", "items: Run", "and Clear",
 	} {
 		assert.Regexp(t, workload+`[^|]*\| -?\d`, out.String())
 	}

@@ -67,7 +67,7 @@ func (b *bench) watch(ctx context.Context, c *churner, title string, tenths int)
 type churner struct {
 	queue     *ours
 	standing  int
-	room      chan struct{} // holds one for each item in transit
+	room      chan struct{} // holds one value for each item in transit
 	delivered atomic.Int64
 }
 
@@ -91,6 +91,7 @@ func (c *churner) while(ctx context.Context, watch func(context.Context) error) 
 func (c *churner) write(ctx context.Context, first int) error {
 	// The ids of far-off items count up from 0, and those of due ones from dueIDs.
 	const dueIDs = 1_000_000_000
+	// This is the size of the backlog, rounded up so that a new id belongs to the same writer.
 	ahead := (c.standing - first + manyCallers - 1) / manyCallers * manyCallers
 	lasting := context.WithoutCancel(ctx)
 	for n := first; ; n += manyCallers {

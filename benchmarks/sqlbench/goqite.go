@@ -23,16 +23,21 @@ type goqiteQueue struct {
 
 func openGoqite(ctx context.Context, p sqlitePool) (queue, error) {
 	q := &goqiteQueue{sqlitePool: p, queue: goqite.New(goqite.NewOpts{DB: p.db, Name: queueName, Timeout: 30 * time.Second})}
-	return q, p.createOnce(ctx, "goqite", goqiteSchema)
-}
-
-// goqiteSchema reads the file that goqite ships and does not embed.
-func goqiteSchema() ([]byte, error) {
+	var exists bool
+	err := p.db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'goqite'`).Scan(&exists)
+	if err != nil || exists {
+		return q, err
+	}
+	// goqite ships its schema as a file, and does not embed it.
 	folder, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "maragu.dev/goqite").Output()
 	if err != nil {
 		return nil, fmt.Errorf("cannot find goqite's schema; run this command in the folder benchmarks: %w", err)
 	}
-	return os.ReadFile(filepath.Join(strings.TrimSpace(string(folder)), "schema_sqlite.sql"))
+	schema, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(folder)), "schema_sqlite.sql"))
+	if err == nil {
+		_, err = p.db.ExecContext(ctx, string(schema))
+	}
+	return q, err
 }
 
 func messageOf(it item) goqite.Message {

@@ -15,8 +15,8 @@ const (
 	pollPause = 100 * time.Millisecond
 
 	pollSchema = `
-		CREATE TABLE timers (id TEXT PRIMARY KEY, due INTEGER NOT NULL, value TEXT NOT NULL);
-		CREATE INDEX timers_due ON timers (due)`
+		CREATE TABLE IF NOT EXISTS timers (id TEXT PRIMARY KEY, due INTEGER NOT NULL, value TEXT NOT NULL);
+		CREATE INDEX IF NOT EXISTS timers_due ON timers (due)`
 	insertTimer = `INSERT INTO timers VALUES (?, ?, ?)`
 	deleteTimer = `DELETE FROM timers WHERE id = ?`
 	selectDue   = `SELECT id, value FROM timers WHERE due <= ? ORDER BY due LIMIT 100`
@@ -27,7 +27,8 @@ const (
 type pollLoop struct{ sqlitePool }
 
 func openPollLoop(ctx context.Context, p sqlitePool) (queue, error) {
-	return pollLoop{p}, p.createOnce(ctx, "timers", func() ([]byte, error) { return []byte(pollSchema), nil })
+	_, err := p.db.ExecContext(ctx, pollSchema)
+	return pollLoop{p}, err
 }
 
 func (q pollLoop) schedule(ctx context.Context, it item) error {

@@ -62,9 +62,11 @@ func (sqliteHost) stop() error { return nil }
 
 func (h sqliteHost) version(ctx context.Context) (version string, err error) {
 	err = h.with(ctx, func(path string) error {
-		return queryOnce(ctx, path, `
-			SELECT format('SQLite %s, journal_mode %s, synchronous %d', sqlite_version(), journal_mode, synchronous)
-			FROM pragma_journal_mode, pragma_synchronous`, &version)
+		return withSQLite(path, func(db *sql.DB) error {
+			return db.QueryRowContext(ctx, `
+				SELECT format('SQLite %s, journal_mode %s, synchronous %d', sqlite_version(), journal_mode, synchronous)
+				FROM pragma_journal_mode, pragma_synchronous`).Scan(&version)
+		})
 	})
 	return version, err
 }
@@ -75,24 +77,22 @@ func (sqliteHost) with(ctx context.Context, work func(string) error) error {
 		return err
 	}
 	path := filepath.Join(folder, "bench.db")
-	if err = queryOnce(ctx, path, `CREATE TABLE orders (id INTEGER PRIMARY KEY, details TEXT NOT NULL)`); err == nil {
+	if err = withSQLite(path, func(db *sql.DB) error {
+		_, err := db.ExecContext(ctx, `CREATE TABLE orders (id INTEGER PRIMARY KEY, details TEXT NOT NULL)`)
+		return err
+	}); err == nil {
 		err = work(path)
 	}
 	return errors.Join(err, os.RemoveAll(folder))
 }
 
-// queryOnce runs a statement on a connection of its own.
-func queryOnce(ctx context.Context, path, query string, results ...any) error {
+// withSQLite passes work a connection of its own.
+func withSQLite(path string, work func(*sql.DB) error) error {
 	db, err := sql.Open("sqlite", sqlitequeue.DSN(path))
 	if err != nil {
 		return err
 	}
-	if len(results) == 0 {
-		_, err = db.ExecContext(ctx, query)
-	} else {
-		err = db.QueryRowContext(ctx, query).Scan(results...)
-	}
-	return errors.Join(err, db.Close())
+	return errors.Join(work(db), db.Close())
 }
 
 type sqlitePool struct{ db *sql.DB }
@@ -128,18 +128,4 @@ func (p sqlitePool) transact(ctx context.Context, work func(*sql.Tx) error) erro
 		return errors.Join(err, tx.Rollback())
 	}
 	return tx.Commit()
-}
-
-// createOnce runs a schema, unless its table exists.
-func (p sqlitePool) createOnce(ctx context.Context, table string, schema func() ([]byte, error)) error {
-	var exists bool
-	err := p.db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_schema WHERE name = ?`, table).Scan(&exists)
-	if err != nil || exists {
-		return err
-	}
-	text, err := schema()
-	if err == nil {
-		_, err = p.db.ExecContext(ctx, string(text))
-	}
-	return err
 }

@@ -16,7 +16,7 @@ type Table struct {
 type Row struct {
 	Label  string
 	Unit   Unit
-	values map[int][]float64 // by column, with one value for each round
+	Values map[int][]float64 // by column, with one value for each round
 }
 
 // Add records the figures of one round of a column.
@@ -27,7 +27,7 @@ func (t *Table) Add(column int, figures ...Figure) {
 			i = len(t.Rows)
 			t.Rows = append(t.Rows, Row{f.Label, f.Unit, map[int][]float64{}})
 		}
-		t.Rows[i].values[column] = append(t.Rows[i].values[column], f.Value)
+		t.Rows[i].Values[column] = append(t.Rows[i].Values[column], f.Value)
 	}
 }
 
@@ -49,8 +49,8 @@ func (t *Table) TakeTurns(rounds int, measure func(column int) ([]Figure, error)
 
 // Median returns the median of a column's rounds, and false if it has no value in this row.
 func (r Row) Median(column int) (float64, bool) {
-	if len(r.values[column]) == 0 {
+	if len(r.Values[column]) == 0 {
 		return 0, false
 	}
-	return Percentile(r.values[column], 50), true
+	return Percentile(r.Values[column], 50), true
 }

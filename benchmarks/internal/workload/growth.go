@@ -1,9 +1,7 @@
 package workload
 
 import (
-	"fmt"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/contender"
@@ -67,33 +65,4 @@ func longestRecurring(passes [2]pass) float64 {
 		longest = max(longest, min(passes[0][part], passes[1][part]))
 	}
 	return float64(longest)
-}
-
-// snapshot calls Pending while a writer notes the longest of its own calls.
-func snapshot(r *Round) error {
-	q, ids := contender.OpenDelayQueue(backlogConfig()), makeIDs(0, r.Items)
-	defer q.Close()
-	scheduleAll(q, ids, r.kind.draw(newRand(), r.Items))
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-
-	var stop atomic.Bool
-	writing, blocked := make(chan struct{}), make(chan time.Duration)
-	go func() {
-		var longest time.Duration
-		close(writing)
-		for !stop.Load() {
-			longest = max(longest, timeOf(func() { q.Schedule(ids[0], 0, time.Hour) }))
-		}
-		blocked <- longest
-	}()
-	<-writing
-	var got int
-	took := timeOf(func() { got = len(q.API.Pending()) })
-	stop.Store(true)
-	r.record("Pending, "+abbreviate(r.Items), float64(took), harness.Nanoseconds)
-	r.record("longest schedule during Pending", float64(<-blocked), harness.Nanoseconds)
-	if got != r.Items {
-		return fmt.Errorf("the snapshot has %d of %d items", got, r.Items)
-	}
-	return nil
 }

@@ -62,6 +62,8 @@ func Growth() []Workload {
 		Workload{Name: "1x/scale", Rounds: 1, script: func(r *Round) error { return scale(r, r.Items) }},
 		Workload{Name: "10x/scale", Rounds: 1, script: func(r *Round) error { return scale(r, growthFactor*r.Items) }},
 		Workload{Name: "stall", Rounds: 1, Cold: true, script: stalls},
+		Workload{Name: "small/reads", Rounds: 1, script: func(r *Round) error { return reads(r, r.Items/smallShare) }},
+		Workload{Name: "10x/reads", Rounds: 1, script: func(r *Round) error { return reads(r, growthFactor*r.Items) }},
 		Workload{Name: "pending", Rounds: 1, script: snapshot},
 	)
 }
