@@ -77,7 +77,7 @@ func (e *entry) auditItem(t *testing.T, id string, sum *Tally) {
 		require.False(t, r.at.Before(r.item.DueAt), "%s ran %v early", id, r.item.DueAt.Sub(r.at))
 		require.LessOrEqual(t, r.item.Attempt, e.attempts, "a fault has cost %s an attempt", id)
 		attempts[r.item.Attempt] = true
-		if r.consumer.Lease == LongLease {
+		if r.consumer.lease == LongLease {
 			require.False(t, underLongLease[r.item.Attempt], "%s ran twice, though no lease ran out", id)
 			underLongLease[r.item.Attempt] = true
 		}

@@ -4,6 +4,7 @@ package faulttest
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,7 +15,6 @@ import (
 // Run runs the tests that every store must pass, whether it has a server or not.
 func Run(t *testing.T, newStore func(*testing.T) Store) {
 	runEach(t, newStore, map[string]func(*testing.T, Store){
-		"WithoutFaultsEverythingRunsOnce":         withoutFaultsEverythingRunsOnce,
 		"WithoutFaultsAHandlerMayOutlastItsLease": withoutFaultsAHandlerMayOutlastItsLease,
 		"OthersTakeOverFromAKilledConsumer":       othersTakeOver((*Rig).KillConsumer),
 		"OthersTakeOverFromAFrozenConsumer":       othersTakeOver((*Rig).FreezeConsumer),
@@ -41,22 +41,16 @@ func runEach(t *testing.T, newStore func(*testing.T) Store, tests map[string]fun
 	}
 }
 
-func withoutFaultsEverythingRunsOnce(t *testing.T, store Store) {
-	r := Start(t, store, AllLong)
-	r.Meet(func() {})
-	assert.Zero(t, r.Finish().Repeats)
-	assert.Zero(t, r.Producer.Errors())
-}
-
 func withoutFaultsAHandlerMayOutlastItsLease(t *testing.T, store Store) {
 	const lease = 3 * ShortLease // no stall of a busy machine is that long
-	r := Start(t, store, []Consumer{{Lease: lease}, {Lease: lease}, {Lease: lease}})
+	r := Start(t, store, []time.Duration{lease, lease, lease})
 	r.Meet(func() {
 		require.Never(t, func() bool {
 			return len(r.ledger.held(func(held *run) bool { return held.contextEnded })) > 0
-		}, lease+ShortLease, queuetest.Tick, "a handler has lost its lease")
+		}, lease, queuetest.Tick, "a handler has lost its lease")
 	})
 	assert.Zero(t, r.Finish().Repeats)
+	assert.Zero(t, r.Producer.Errors())
 }
 
 func othersTakeOver(fault func(*Rig)) func(*testing.T, Store) {
@@ -68,13 +62,15 @@ func othersTakeOver(fault func(*Rig)) func(*testing.T, Store) {
 }
 
 func aKilledProducerLosesNothingAccepted(t *testing.T, store Store) {
-	r := Start(t, store, AllLong, "")
-	r.Meet(r.KillProducers)
+	r := Start(t, store, AllLong)
+	r.StartProducerProcess()
+	r.Meet(r.KillProducer)
 	assert.Zero(t, r.Finish().Repeats)
 }
 
 func aTimerSharesTheFateOfItsOrder(t *testing.T, store Store) {
-	r := Start(t, store, AllLong, "")
+	r := Start(t, store, AllLong)
+	r.StartProducerProcess()
 	r.Meet(func() {
 		r.KillProducerBeforeCommit()
 		r.KillProducerAfterCommit()

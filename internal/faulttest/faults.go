@@ -93,32 +93,28 @@ func (r *Rig) retire(victim *consumer, interrupted []*run) {
 	r.replace(victim)
 }
 
-// KillProducers ends each producer process with kill -9 while it has writes to
-// make, and starts another.
-func (r *Rig) KillProducers() {
-	require.NotEmpty(r.t, r.Producer.processes)
-	for i := range r.Producer.processes {
-		victim, errorsBefore := r.Producer.processes[i].Load(), r.Producer.Errors()
-		var burst sync.WaitGroup
-		r.t.Cleanup(burst.Wait)
-		for range 20 {
-			burst.Go(func() {
-				for r.Producer.Errors() == errorsBefore && r.t.Context().Err() == nil {
-					_ = r.Producer.Schedule() // the ledger knows of an error
-				}
-			})
-		}
-		r.await("the producer is busy", func() bool { return victim.unanswered() >= 3 })
-		victim.kill()
-		r.await("a write is left unanswered", func() bool { return victim.unanswered() > 0 })
-		r.replaceProducer(i)
-		burst.Wait()
+// KillProducer ends the producer's process with kill -9 while it has writes to
+// make, and starts another. It needs [Rig.StartProducerProcess].
+func (r *Rig) KillProducer() {
+	victim, errorsBefore := r.Producer.process.Load(), r.Producer.Errors()
+	var burst sync.WaitGroup
+	r.t.Cleanup(burst.Wait)
+	for range 20 {
+		burst.Go(func() {
+			for r.Producer.Errors() == errorsBefore && r.t.Context().Err() == nil {
+				_ = r.Producer.Schedule() // the ledger knows of an error
+			}
+		})
 	}
+	r.await("the producer is busy", func() bool { return victim.unanswered() >= 3 })
+	victim.kill()
+	r.await("a write is left unanswered", func() bool { return victim.unanswered() > 0 })
+	r.replaceProducer(victim)
+	burst.Wait()
 }
 
-func (r *Rig) replaceProducer(i int) {
-	dead := r.Producer.processes[i].Load()
-	r.Producer.processes[i].Store(startProducer(r.t, dead.program, r.store.Address))
+func (r *Rig) replaceProducer(dead *producerProcess) {
+	r.StartProducerProcess()
 	close(dead.replaced)
 }
 

@@ -26,13 +26,10 @@ type process struct {
 	log    bytes.Buffer // complete once exited is closed
 }
 
-// start runs program, by default the test binary, and has it killed when the
-// test ends. It passes each line of the child's output to note.
-func start[R child.Event | child.Answer](t *testing.T, p *process, program string, config child.Config, note func(R)) {
-	if program == "" {
-		program = queuetest.Must(os.Executable())(t)
-	}
-	*p = process{t: t, cmd: exec.Command(program), exited: make(chan struct{})}
+// start runs the test binary again, and has it killed when the test ends.
+// It passes each line of the child's output to note.
+func start[R child.Event | child.Answer](t *testing.T, p *process, config child.Config, note func(R)) {
+	*p = process{t: t, cmd: exec.Command(queuetest.Must(os.Executable())(t)), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(),
 		child.Variable+"="+string(queuetest.Must(json.Marshal(config))(t)), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	p.cmd.Stderr = &p.log
@@ -87,7 +84,7 @@ func (p *process) kill() {
 // consumer is a process that runs the queue.
 type consumer struct {
 	process
-	Consumer
+	lease time.Duration
 	proxy *Proxy // nil if it connects directly
 }
 

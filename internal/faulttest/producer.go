@@ -29,10 +29,9 @@ type Producer struct {
 	serial  atomic.Int64
 	errors  atomic.Int64
 
-	// The writes go to the processes in turn or, if there is none, to queue.
-	queue     child.Queue
-	processes []atomic.Pointer[producerProcess]
-	turn      atomic.Int64
+	// The writes go to the process or, if there is none, to queue.
+	queue   child.Queue
+	process atomic.Pointer[producerProcess]
 }
 
 // Errors returns how many calls have failed.
@@ -98,10 +97,10 @@ func (p *Producer) Cancel(id string) (canceled bool) {
 }
 
 func (p *Producer) write(w child.Write) (canceled bool, err error) {
-	if len(p.processes) == 0 {
+	if process := p.process.Load(); process == nil {
 		canceled, err = w.Apply(p.t.Context(), p.queue)
 	} else {
-		canceled, err = p.writeIn(p.processes[int(p.turn.Add(1))%len(p.processes)].Load(), w)
+		canceled, err = p.writeIn(process, w)
 	}
 	if err != nil {
 		p.errors.Add(1)

@@ -17,7 +17,6 @@ var errProducerKilled = errors.New("the producer was killed before it answered")
 // producerProcess is a process that makes the writes which the test sends it.
 type producerProcess struct {
 	process
-	program  string
 	replaced chan struct{} // closed once it is dead and another has taken its place
 
 	sendMu sync.Mutex // guards orders; not mu, as a full pipe must not hold up the answers
@@ -28,10 +27,10 @@ type producerProcess struct {
 }
 
 // startProducer returns once the process has reached the store.
-func startProducer(t *testing.T, program, address string) *producerProcess {
+func startProducer(t *testing.T, address string) *producerProcess {
 	ready := make(chan child.Answer, 1)
-	p := &producerProcess{program: program, replaced: make(chan struct{}), waiting: map[int]chan child.Answer{0: ready}}
-	start(t, &p.process, program, child.Config{Address: address, Producer: true}, p.note)
+	p := &producerProcess{replaced: make(chan struct{}), waiting: map[int]chan child.Answer{0: ready}}
+	start(t, &p.process, child.Config{Address: address, Producer: true}, p.note)
 	queuetest.Receive(t, ready)
 	return p
 }

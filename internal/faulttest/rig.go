@@ -4,9 +4,9 @@ package faulttest
 
 import (
 	"cmp"
+	"flag"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,19 +52,11 @@ type Store struct {
 	WhileLocked func(do func())
 }
 
-// Consumer describes a consumer process.
-type Consumer struct {
-	Lease time.Duration
-
-	// Program is a test binary that calls [child.Main]. The default is the one that runs.
-	Program string
-}
-
-// The usual three consumers.
+// These are the leases of the usual three consumers.
 var (
-	AllLong    = []Consumer{{Lease: LongLease}, {Lease: LongLease}, {Lease: LongLease}}
-	FirstShort = []Consumer{{Lease: ShortLease}, {Lease: LongLease}, {Lease: LongLease}}
-	AllShort   = []Consumer{{Lease: ShortLease}, {Lease: ShortLease}, {Lease: ShortLease}}
+	AllLong    = []time.Duration{LongLease, LongLease, LongLease}
+	FirstShort = []time.Duration{ShortLease, LongLease, LongLease}
+	AllShort   = []time.Duration{ShortLease, ShortLease, ShortLease}
 )
 
 // Rig is one queue with a producer, consumer processes and their ledger.
@@ -80,26 +72,25 @@ type Rig struct {
 	producerProxy *Proxy
 }
 
-// Start starts the consumers. The producer is in the test's process, unless
-// there are producers: programs, as in [Consumer], that then share its writes.
-func Start(t *testing.T, store Store, consumers []Consumer, producers ...string) *Rig {
+// Start starts a consumer process for each lease. The producer is in the test's process.
+func Start(t *testing.T, store Store, leases []time.Duration) *Rig {
 	store.Backlog = cmp.Or(store.Backlog, Backlog)
 	r := &Rig{t: t, store: store, random: seeded.Rand(t), ledger: newLedger(), observer: store.Open(store.Address)}
 	address, via := r.route()
 	r.producerProxy = via
-	r.Producer = &Producer{t: t, ledger: r.ledger, queue: store.Open(address), processes: make([]atomic.Pointer[producerProcess], len(producers))}
+	r.Producer = &Producer{t: t, ledger: r.ledger, queue: store.Open(address)}
 	if shop, ok := r.observer.(Shop); ok {
 		require.NoError(t, shop.createTables(t.Context()))
 		r.Producer.hasShop = true
 	}
-	for i, program := range producers {
-		r.Producer.processes[i].Store(startProducer(t, program, store.Address))
-	}
-	for _, described := range consumers {
-		r.addConsumer(described)
+	for _, lease := range leases {
+		r.addConsumer(lease)
 	}
 	return r
 }
+
+// StartProducerProcess moves the producer's writes to a new process, which a fault can kill.
+func (r *Rig) StartProducerProcess() { r.Producer.process.Store(startProducer(r.t, r.store.Address)) }
 
 func (r *Rig) route() (address string, via *Proxy) {
 	if r.store.Proxied == nil {
@@ -108,17 +99,17 @@ func (r *Rig) route() (address string, via *Proxy) {
 	return r.store.Proxied()
 }
 
-func (r *Rig) addConsumer(described Consumer) {
+func (r *Rig) addConsumer(lease time.Duration) {
 	address, via := r.route()
-	c := &consumer{Consumer: described, proxy: via}
-	start(r.t, &c.process, c.Program, child.Config{Address: address, Lease: c.Lease}, func(e child.Event) { r.ledger.note(c, e) })
+	c := &consumer{lease: lease, proxy: via}
+	start(r.t, &c.process, child.Config{Address: address, Lease: lease}, func(e child.Event) { r.ledger.note(c, e) })
 	r.consumers = append(r.consumers, c)
 }
 
 // replace starts another consumer for one that has ended.
 func (r *Rig) replace(ended *consumer) {
 	r.consumers = slices.DeleteFunc(r.consumers, func(c *consumer) bool { return c == ended })
-	r.addConsumer(ended.Consumer)
+	r.addConsumer(ended.lease)
 }
 
 // Load adds items, and returns with every worker of every consumer in its handler.
@@ -165,10 +156,19 @@ type Fault struct {
 	Inject func()
 }
 
-// MeetInRandomOrder meets count faults, in rounds that have each kind once, and finishes.
-func (r *Rig) MeetInRandomOrder(count int, kinds []Fault) {
+var faultCount = flag.Int("faults", 0, "how many faults the long run injects into one queue (default: no long run)")
+
+// SkipUnlessLongRun skips a test if the flag -faults is not set.
+func SkipUnlessLongRun(t *testing.T) {
+	if *faultCount <= 0 {
+		t.Skip("this long run needs the flag -faults; other tests inject each kind of fault once")
+	}
+}
+
+// MeetInRandomOrder meets as many faults as -faults says, in rounds that have each kind once, and finishes.
+func (r *Rig) MeetInRandomOrder(kinds []Fault) {
 	r.t.Helper()
-	for i := range count {
+	for i := range *faultCount {
 		turn := i % len(kinds)
 		if turn == 0 {
 			r.random.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
@@ -176,7 +176,7 @@ func (r *Rig) MeetInRandomOrder(count int, kinds []Fault) {
 		r.t.Logf("fault %d: %s", i+1, kinds[turn].Name)
 		r.Meet(kinds[turn].Inject)
 	}
-	assert.GreaterOrEqual(r.t, r.Finish().Accepted, count*r.store.Backlog)
+	assert.GreaterOrEqual(r.t, r.Finish().Accepted, *faultCount*r.store.Backlog)
 }
 
 // OutliveMaster follows Load. It kills the master under the running handlers, and

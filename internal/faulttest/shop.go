@@ -24,14 +24,6 @@ var _ child.Shop = Shop{}
 
 var errRollBack = errors.New("the test ordered a rollback")
 
-// OptionsOf converts a child's options.
-func OptionsOf(o child.Options) *durable.Options[string] {
-	return &durable.Options[string]{
-		Concurrency: o.Concurrency, Lease: o.Lease, MaxLostLeases: o.MaxLostLeases,
-		PollInterval: o.PollInterval, Retry: o.Retry, OnError: o.OnError,
-	}
-}
-
 // insert needs no placeholder, which the databases write differently. The harness makes every id.
 func insert(table, id string) string { return fmt.Sprintf("INSERT INTO %s VALUES ('%s')", table, id) }
 

@@ -16,10 +16,10 @@ import (
 
 // These faults are like those in faults.go, and need a Shop.
 
-// Kills returns every kind of kill -9. The rig needs one producer process.
+// Kills returns every kind of kill -9. The rig needs a producer process.
 func (r *Rig) Kills() []Fault {
 	return []Fault{
-		{"kill a busy producer", r.KillProducers},
+		{"kill a busy producer", r.KillProducer},
 		{"kill a producer before its commit", r.KillProducerBeforeCommit},
 		{"kill a producer after its commit", r.KillProducerAfterCommit},
 		{"kill a consumer in its handlers", r.KillConsumer},
@@ -28,7 +28,7 @@ func (r *Rig) Kills() []Fault {
 	}
 }
 
-// KillProducerBeforeCommit ends a producer process with kill -9 when it has
+// KillProducerBeforeCommit ends the producer's process with kill -9 when it has
 // written an order and its timer, which is due at once, and starts another.
 func (r *Rig) KillProducerBeforeCommit() { r.killProducerAt(child.BeforeCommit) }
 
@@ -37,13 +37,13 @@ func (r *Rig) KillProducerAfterCommit() { r.killProducerAt(child.AfterCommit) }
 
 func (r *Rig) killProducerAt(point child.Point) {
 	p := r.Producer
-	victim := p.processes[0].Load()
+	victim := p.process.Load()
 	r.await("the producer stalls", func() bool {
 		w := child.Write{ID: fmt.Sprint("stalled-", p.serial.Add(1)), IsOrder: true, StallAt: point}
 		return p.submit(w, 1, func(w child.Write) (bool, error) { return p.writeIn(victim, w) }) == nil
 	})
 	victim.kill()
-	r.replaceProducer(0)
+	r.replaceProducer(victim)
 }
 
 // KillConsumerBeforeCommit ends a consumer with kill -9 when a handler has written
@@ -64,7 +64,7 @@ func (r *Rig) KillConsumerAfterCommit() {
 	r.ledger.update(id, func(e *entry) { e.lastRun = len(e.runs) })
 	victim.kill()
 	r.replace(victim)
-	r.outlast(victim.Lease)
+	r.outlast(victim.lease)
 }
 
 // FreezeConsumerBeforeCommit stops a consumer for longer than its lease, with the
@@ -74,7 +74,7 @@ func (r *Rig) FreezeConsumerBeforeCommit() {
 	stalled := r.stallOne(victim, child.BeforeCommit)
 	victim.freeze()
 	r.ledger.end(stalled, child.Succeed)
-	r.outlast(victim.Lease)
+	r.outlast(victim.lease)
 	victim.signal(syscall.SIGCONT)
 }
 
@@ -93,7 +93,7 @@ func (r *Rig) ExhaustPool(connections int) (leasesLost int) {
 		}
 		return true
 	})
-	r.outlast(victim.Lease)
+	r.outlast(victim.lease)
 	kept := r.ledger.held(func(held *run) bool { return slices.Contains(others, held) && !held.contextEnded })
 	for _, s := range stalled {
 		r.ledger.end(s, child.Succeed)

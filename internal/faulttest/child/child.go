@@ -1,9 +1,6 @@
 // Package child is the inside of a process that package faulttest starts. The
 // process is the test binary again. It takes orders on its standard input and
 // reports on its standard output, both in JSON.
-//
-// The package uses only released API, so that it also builds in an earlier
-// release, whose processes can then share a queue with today's.
 package child
 
 import (
@@ -15,6 +12,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/durable"
 )
 
 // Variable is the environment variable that holds a Config.
@@ -38,18 +36,8 @@ type Queue interface {
 	Run(ctx context.Context, handler delayqueue.Handler[string]) error
 }
 
-// Options are the queue's options of the same names.
-type Options struct {
-	Concurrency   int
-	Lease         time.Duration
-	MaxLostLeases int
-	PollInterval  time.Duration
-	Retry         delayqueue.RetryPolicy
-	OnError       func(delayqueue.Item[string], error)
-}
-
 // Open opens the queue at an address, for as long as the process lives.
-type Open func(address string, opts Options) (Queue, error)
+type Open func(address string, opts *durable.Options[string]) (Queue, error)
 
 // Main returns at once in the process of the tests. In a child it does the
 // child's work and exits.

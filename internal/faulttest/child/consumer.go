@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/durable"
 )
 
 // Event is a line of a consumer's output.
@@ -62,7 +63,7 @@ func consume(config Config, open Open) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 
-	queue, err := open(config.Address, Options{
+	queue, err := open(config.Address, &durable.Options[string]{
 		Concurrency:   Concurrency,
 		Lease:         config.Lease,
 		MaxLostLeases: 1000,

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/durable"
 )
 
 // Write is a Schedule or a Cancel, and a line of a producer's input.
@@ -52,7 +53,7 @@ type Answer struct {
 
 // produce makes writes, all at the same time, until the process is killed.
 func produce(config Config, open Open) error {
-	queue, err := open(config.Address, Options{})
+	queue, err := open(config.Address, &durable.Options[string]{})
 	if err != nil {
 		return err
 	}

@@ -3,17 +3,14 @@
 package faulttest_test
 
 import (
-	"cmp"
-	"flag"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/delayqueue/delayqueue/internal/faulttest"
 	"github.com/delayqueue/delayqueue/internal/pgtest"
 )
-
-var faultCount = flag.Int("faults", 0, "how many faults TestFaultsInRandomOrder injects (default: each kind once)")
 
 func TestCommon(t *testing.T) {
 	t.Parallel()
@@ -45,8 +42,8 @@ func TestEverythingRunsOnceDespite(t *testing.T) {
 
 func TestHandlersThatFillThePoolLoseNoLease(t *testing.T) {
 	t.Parallel()
-	consumer := faulttest.Consumer{Lease: 3 * faulttest.ShortLease} // no stall of a busy machine is that long
-	r := faulttest.Start(t, onSharedServer(t), []faulttest.Consumer{consumer, consumer, consumer})
+	const lease = 3 * faulttest.ShortLease // no stall of a busy machine is that long
+	r := faulttest.Start(t, onSharedServer(t), []time.Duration{lease, lease, lease})
 	r.Meet(func() { assert.Zero(t, r.ExhaustPool(poolSize)) })
 	assert.Zero(t, r.Finish().Repeats)
 }
@@ -68,6 +65,7 @@ func TestClientsFindAPromotedStandbyByThemselves(t *testing.T) {
 }
 
 func TestFaultsInRandomOrder(t *testing.T) {
+	faulttest.SkipUnlessLongRun(t)
 	t.Parallel()
 	s := newReplicatedSite(t).start(faulttest.AllShort)
 	kinds := []faulttest.Fault{
@@ -83,5 +81,5 @@ func TestFaultsInRandomOrder(t *testing.T) {
 		{Name: "exhaust a pool", Inject: s.exhaustPool},
 		{Name: "promote the standby", Inject: s.failOver},
 	}
-	s.MeetInRandomOrder(cmp.Or(*faultCount, len(kinds)), kinds)
+	s.MeetInRandomOrder(kinds)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -46,11 +47,11 @@ func (s *site) addStandby() {
 	})
 }
 
-func (s *site) start(consumers []faulttest.Consumer, producers ...string) *site {
+func (s *site) start(leases []time.Duration) *site {
 	url, _ := s.proxy() // which no fault touches
 	store := direct(s.t, url)
 	store.Proxied = s.proxy
-	s.Rig = faulttest.Start(s.t, store, consumers, producers...)
+	s.Rig = faulttest.Start(s.t, store, leases)
 	return s
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/faulttest"
 	"github.com/delayqueue/delayqueue/internal/faulttest/child"
 	"github.com/delayqueue/delayqueue/internal/pgtest"
@@ -28,7 +29,7 @@ const poolSize = child.Concurrency / 2
 var shared pgqueuetest.Site
 
 func TestMain(m *testing.M) {
-	child.Main(func(url string, opts child.Options) (child.Queue, error) {
+	child.Main(func(url string, opts *durable.Options[string]) (child.Queue, error) {
 		pool, err := pgxpool.New(context.Background(), url)
 		if err != nil {
 			return nil, err
@@ -38,8 +39,8 @@ func TestMain(m *testing.M) {
 	shared.Main(m)
 }
 
-func openShop(ctx context.Context, pool *pgxpool.Pool, opts child.Options) (child.Queue, error) {
-	q, err := pgqueue.Open(ctx, pool, "faults", faulttest.OptionsOf(opts))
+func openShop(ctx context.Context, pool *pgxpool.Pool, opts *durable.Options[string]) (child.Queue, error) {
+	q, err := pgqueue.Open(ctx, pool, "faults", opts)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +55,7 @@ func urlOf(role, hosts string) string {
 // direct is the queue at a URL, with no proxies.
 func direct(t *testing.T, url string) faulttest.Store {
 	return faulttest.Store{Address: url, Backlog: 200, Open: func(url string) child.Queue {
-		return queuetest.Must(openShop(t.Context(), pgqueuetest.Pool(t, url), child.Options{}))(t)
+		return queuetest.Must(openShop(t.Context(), pgqueuetest.Pool(t, url), nil))(t)
 	}}
 }
 

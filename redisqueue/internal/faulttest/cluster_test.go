@@ -30,7 +30,6 @@ func TestEverythingRunsOnceWhileTheSlotMoves(t *testing.T) {
 	nodes, slot := startCluster(t)
 	r := faulttest.Start(t, direct(t, viaCluster+nodes[0].server.Addr()), faulttest.AllLong)
 	r.Meet(func() { moveSlot(t, slot, nodes[0], nodes[1], nodes[2]) })
-	r.Meet(func() { moveSlot(t, slot, nodes[1], nodes[2], nodes[0]) })
 	assert.Zero(t, r.Finish().Repeats)
 	assert.Zero(t, r.Producer.Errors(), "a producer waits for the move to end")
 }

@@ -11,11 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/faulttest/child"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
-
-// scripts/check-released.sh also builds this file, by itself, in the last release.
 
 const (
 	queueName  = "faults"
@@ -29,7 +28,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	child.Main(func(address string, opts child.Options) (child.Queue, error) {
+	child.Main(func(address string, opts *durable.Options[string]) (child.Queue, error) {
 		return redisqueue.New(clientOf(address), queueName, &redisqueue.Options[string]{
 			Concurrency: opts.Concurrency, Lease: opts.Lease, MaxLostLeases: opts.MaxLostLeases,
 			PollInterval: opts.PollInterval, Retry: opts.Retry, OnError: opts.OnError,

@@ -3,10 +3,9 @@
 package faulttest_test
 
 import (
-	"cmp"
-	"flag"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -16,8 +15,6 @@ import (
 	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/redistest"
 )
-
-var faultCount = flag.Int("faults", 0, "how many faults TestFaultsInRandomOrder injects (default: each kind once)")
 
 // onDisk makes a server write to disk before it answers.
 var onDisk = []string{"--appendonly", "yes", "--appendfsync", "always"}
@@ -30,9 +27,9 @@ type standalone struct {
 	admin  *redis.Client
 }
 
-func startStandalone(t *testing.T, consumers []faulttest.Consumer, serverArgs ...string) *standalone {
+func startStandalone(t *testing.T, leases []time.Duration, serverArgs ...string) *standalone {
 	server := redistest.Start(t, serverArgs...)
-	return &standalone{faulttest.Start(t, proxied(t, server), consumers), t, server, connect(t, server.Addr())}
+	return &standalone{faulttest.Start(t, proxied(t, server), leases), t, server, connect(t, server.Addr())}
 }
 
 func TestCommon(t *testing.T) {
@@ -96,6 +93,7 @@ func TestAFullServerRefusesItemsAndStillDrains(t *testing.T) {
 }
 
 func TestFaultsInRandomOrder(t *testing.T) {
+	faulttest.SkipUnlessLongRun(t)
 	t.Parallel()
 	r := startStandalone(t, faulttest.AllShort, onDisk...)
 	kinds := []faulttest.Fault{
@@ -108,7 +106,7 @@ func TestFaultsInRandomOrder(t *testing.T) {
 		{Name: "flush scripts", Inject: r.flushScripts},
 		{Name: "exhaust memory", Inject: r.exhaustMemory},
 	}
-	r.MeetInRandomOrder(cmp.Or(*faultCount, len(kinds)), kinds)
+	r.MeetInRandomOrder(kinds)
 }
 
 func (r *standalone) restartServer() { r.RestartServer(r.server) }

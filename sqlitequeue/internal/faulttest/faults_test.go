@@ -3,10 +3,8 @@
 package faulttest_test
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"flag"
 	"os"
 	"testing"
 
@@ -21,19 +19,17 @@ import (
 	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitetest"
 )
 
-var faultCount = flag.Int("faults", 0, "how many processes TestKillsInRandomOrder kills (default: one of each kind)")
-
 // With one connection a process's writers wait in its pool, and not by sleeping in SQLite.
 var driver = sqlitetest.Driver{Name: "sqlite", DSN: sqlitequeue.DSN, Connections: 1}
 
 func TestMain(m *testing.M) {
-	child.Main(func(path string, opts child.Options) (child.Queue, error) {
+	child.Main(func(path string, opts *durable.Options[string]) (child.Queue, error) {
 		db, err := sql.Open(driver.Name, driver.DSN(path))
 		if err != nil {
 			return nil, err
 		}
 		db.SetMaxOpenConns(driver.Connections)
-		q, err := sqlitetest.OpenSQL(context.Background(), db, sqlitetest.Name, faulttest.OptionsOf(opts))
+		q, err := sqlitetest.OpenSQL(context.Background(), db, sqlitetest.Name, opts)
 		return faulttest.Shop{SQLQueue: q}, err
 	})
 	os.Exit(m.Run())
@@ -66,12 +62,11 @@ func TestOrders(t *testing.T) {
 }
 
 func TestKillsInRandomOrder(t *testing.T) {
+	faulttest.SkipUnlessLongRun(t)
 	t.Parallel()
 	store := newStore(t)
-	if *faultCount > 0 {
-		store.Backlog = 200
-	}
-	r := faulttest.Start(t, store, faulttest.AllShort, "")
-	kinds := r.Kills()
-	r.MeetInRandomOrder(cmp.Or(*faultCount, len(kinds)), kinds)
+	store.Backlog = 200
+	r := faulttest.Start(t, store, faulttest.AllShort)
+	r.StartProducerProcess()
+	r.MeetInRandomOrder(r.Kills())
 }
