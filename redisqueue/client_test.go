@@ -124,6 +124,7 @@ func TestOnlyAClientThatReallyIsClosedEndsRun(t *testing.T) {
 }
 
 func TestRunEndsOnAClientThatDoesNotFitTheServer(t *testing.T) {
+	t.Parallel()
 	t.Run("a lone server", func(t *testing.T) {
 		w := newWorld(t)
 		assert.ErrorContains(t, w.runToFailure(open(w, w.clusterClient(redis.ClusterOptions{}), options{})), "use a plain client")
@@ -134,6 +135,33 @@ func TestRunEndsOnAClientThatDoesNotFitTheServer(t *testing.T) {
 		assert.ErrorContains(t, w.runToFailure(w.addNode().queue(options{})), "use a cluster client")
 		assert.ErrorContains(t, w.runToFailure(open(w, w.client(redis.Options{DB: 1}), options{})), "check the client's DB")
 	})
+}
+
+func TestRunEndsOnWhatWaitingCannotMend(t *testing.T) {
+	w := newWorld(t)
+	w.do("ACL", "SETUSER", "app", "on", ">right", "~*", "&*", "+@all")
+	w.do("ACL", "SETUSER", "no-keys", "on", ">right", "~other:*", "+@all")
+	w.do("ACL", "SETUSER", "no-hashes", "on", ">right", "~*", "+@all", "-@hash")
+	closed := w.client(redis.Options{})
+	require.NoError(t, closed.Close())
+
+	// Before 7.0 a script's first line is Lua like any other, and # is a syntax error.
+	tooOld := w.client(redis.Options{}, onScript(func(*redis.Cmd, func() error) error {
+		return w.admin.Eval(w.ctx, " #!lua", nil).Err()
+	}))
+
+	for _, test := range []struct {
+		client *redis.Client
+		want   string
+	}{
+		{w.client(redis.Options{Username: "app", Password: "wrong"}), "credentials"},
+		{w.client(redis.Options{Username: "no-keys", Password: "right"}), "ACL"},
+		{w.client(redis.Options{Username: "no-hashes", Password: "right"}), "ACL"},
+		{closed, "client is closed"},
+		{tooOld, "Redis 7.0 or later"},
+	} {
+		assert.ErrorContains(t, w.runToFailure(open(w, test.client, options{})), test.want)
+	}
 }
 
 func TestRunWaitsForAServerThatIsNotReadyYet(t *testing.T) {
@@ -194,6 +222,7 @@ func (w *world) applyDocumentedACL(words string) {
 }
 
 func TestTheDocumentedACLAllowsEverything(t *testing.T) {
+	t.Parallel()
 	const user, password = "app", "PASSWORD"
 	t.Run("plain", func(t *testing.T) {
 		w := newWorld(t)
@@ -224,7 +253,7 @@ func TestTheDocumentedACLAllowsEverything(t *testing.T) {
 // useEverything takes every script down its paths, and checks that the server denied nothing.
 func (w *world) useEverything(client redis.UniversalClient, subscribed *world) {
 	s := queuetest.NewStage(w.T)
-	q := open(w, client, options{Timeout: time.Hour, Lease: 4 * time.Second, MaxPending: 100})
+	q := open(w, client, options{Timeout: time.Hour, Lease: 4 * time.Second, MaxPending: 100, Retry: oneAttempt})
 	stop := run(w, q, s.Handle)
 	subscribed.awaitSubscribers(1)
 	w.awaitLog("set appendonly to yes")

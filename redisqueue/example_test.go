@@ -103,7 +103,10 @@ func requeueNewest(ctx context.Context, queue *redisqueue.Queue[string]) error {
 // exampleConsumer returns a queue whose Run has been called.
 func exampleConsumer(handler delayqueue.Handler[string]) (queue *redisqueue.Queue[string], stop func()) {
 	client, stopServer := exampleClient()
-	queue, err := redisqueue.New(client, "mail", &redisqueue.Options[string]{Logger: slog.New(slog.DiscardHandler)})
+	queue, err := redisqueue.New(client, "mail", &redisqueue.Options[string]{
+		Retry:  delayqueue.RetryPolicy{MaxAttempts: 1},
+		Logger: slog.New(slog.DiscardHandler),
+	})
 	check(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error)

@@ -56,6 +56,7 @@ func TestFormat1LoadsAndDrains(t *testing.T) {
 
 	// The pause holds, but the dead consumer's leases are taken back.
 	run(w, q, s.Handle)
+	w.awaitLog("took back items")
 	w.awaitStats(q, delayqueue.Stats{Pending: 9, Scheduled: 13, Replaced: 1, Canceled: 2, Dead: 1, Failed: 2, Retried: 1})
 
 	require.NoError(t, q.Resume(w.ctx))
@@ -75,4 +76,15 @@ func TestFormat1LoadsAndDrains(t *testing.T) {
 	assert.Equal(t, "lost twice", letters[0].Item.ID)
 	require.True(t, queuetest.Must(q.DeleteDead(w.ctx, letters[0].Key))(t))
 	assert.Len(t, w.dump(), 1, "only meta is left")
+}
+
+func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
+	w := newWorld(t)
+	w.load("testdata/format1.redis")
+	running := queuetest.Must(w.queue(options{}).Running(w.ctx))(t)
+	require.Len(t, running, 5)
+	for _, r := range running {
+		assert.Zero(t, r.StartedAt)
+		assert.Equal(t, r.Item.ID+" value", r.Item.Value)
+	}
 }

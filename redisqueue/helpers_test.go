@@ -29,6 +29,8 @@ const stem = "delayqueue:{test}:"
 
 var past, future = queuetest.Past, queuetest.Future
 
+var oneAttempt = delayqueue.RetryPolicy{MaxAttempts: 1}
+
 // world is one test's own server.
 type world struct {
 	*testing.T
@@ -80,9 +82,15 @@ func run[T any](w *world, q *redisqueue.Queue[T], h delayqueue.Handler[T]) (stop
 	return queuetest.Run(w.T, q, h)
 }
 
+func (w *world) runToFailure(q *queue) error {
+	ctx, cancel := context.WithTimeout(w.ctx, queuetest.Patience)
+	defer cancel()
+	return q.Run(ctx, queuetest.Succeed)
+}
+
 // kill makes dead letters of items, in order, and returns all that the queue has.
 func (w *world) kill(h handler, items ...item) []redisqueue.DeadLetter[string] {
-	return contract.Kill(w.T, w.queue(options{Concurrency: 1}), h, items...)
+	return contract.Kill(w.T, w.queue(options{Concurrency: 1, Retry: oneAttempt}), h, items...)
 }
 
 func (w *world) do(args ...any) {

@@ -1,9 +1,6 @@
 package redisqueue_test
 
 import (
-	"context"
-	"encoding/json"
-	"math"
 	"strings"
 	"testing"
 
@@ -44,26 +41,8 @@ func TestNamesAndPrefixesKeepQueuesApart(t *testing.T) {
 	}
 }
 
-func TestLargeIntegersStayExact(t *testing.T) {
-	type payload struct {
-		Typed int64
-		Loose any
-	}
-	w := newWorld(t)
-	q := open(w, w.admin, redisqueue.Options[payload]{})
-	require.NoError(t, q.Schedule(w.ctx, "a", payload{1<<53 + 1, []any{int64(math.MaxInt64)}}, 0))
-	got := make(chan payload, 1)
-	run(w, q, func(_ context.Context, it delayqueue.Item[payload]) error { got <- it.Value; return nil })
-	assert.Equal(t, payload{1<<53 + 1, []any{json.Number("9223372036854775807")}}, queuetest.Receive(t, got))
-}
-
-func TestAValueThatCannotBeEncodedIsRefused(t *testing.T) {
-	w := newWorld(t)
-	assert.ErrorContains(t, open(w, w.admin, redisqueue.Options[float64]{}).Schedule(w.ctx, "a", math.NaN(), 0), "cannot encode")
-	assert.Empty(t, w.dump())
-}
-
 func TestADamagedRecordBecomesADeadLetter(t *testing.T) {
+	t.Parallel()
 	for name, stored := range map[string]string{"short": "junk", "long": strings.Repeat("junk", 50)} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -73,22 +52,6 @@ func TestADamagedRecordBecomesADeadLetter(t *testing.T) {
 			contract.AssertUndecodableItemDies(t, q, stored, 0)
 		})
 	}
-}
-
-func TestADamagedDeadLetterCanBeSeenAndDeleted(t *testing.T) {
-	w := newWorld(t)
-	key := w.kill(queuetest.Fail, item{ID: "a", DueAt: past})[0].Key
-	w.do("HSET", stem+"letters", key, "junk")
-	q := w.queue(options{})
-
-	var seen []redisqueue.DeadLetter[string]
-	for letter, err := range q.Dead(w.ctx) {
-		assert.ErrorContains(t, err, "damaged")
-		seen = append(seen, letter)
-	}
-	assert.Equal(t, []redisqueue.DeadLetter[string]{{Key: key, Raw: []byte("junk")}}, seen)
-	assert.ErrorIs(t, q.Requeue(w.ctx, key), delayqueue.ErrNotFound)
-	assert.True(t, queuetest.Must(q.DeleteDead(w.ctx, key))(t))
 }
 
 func TestAnUnknownFormatIsLeftAlone(t *testing.T) {

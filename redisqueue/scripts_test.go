@@ -218,6 +218,23 @@ func TestLargeItemsAreTakenBackInSmallBatches(t *testing.T) {
 	}
 }
 
+func TestAClaimLooksPastMoreSuspectsThanOneReadHolds(t *testing.T) {
+	t.Parallel()
+	s := startScripts(t, 0)
+	for i := range store.MaxItems + 2 {
+		s.apply(scheduling(fmt.Sprint(i), past, 0))
+		contractStore{s.world}.ExpireLease(s.claim().ID)
+	}
+	for range 2 {
+		require.Positive(t, s.exchange(store.Request{TakeBackUpTo: future}).TakenBack)
+	}
+	s.apply(scheduling("behind them", past.Add(time.Second), 0))
+
+	claims := s.exchange(store.Request{Wanted: 1, SuspectAt: 1}).Claims
+	require.Len(t, claims, 1)
+	assert.Equal(t, "behind them", claims[0].Item.ID)
+}
+
 func TestRestoreStopsAtTheFirstBatchThatAFullServerRefuses(t *testing.T) {
 	w := newWorld(t)
 	w.do("CONFIG", "SET", "maxmemory", 1)

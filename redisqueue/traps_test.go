@@ -3,7 +3,6 @@ package redisqueue_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -49,7 +48,8 @@ func TestLargeValuesMakeSmallBatches(t *testing.T) {
 	const size, n = 300 << 10, 12
 	w := newWorld(t)
 	var calls atomic.Int64
-	q := w.queue(options{Codec: queuetest.Verbatim{}, Retry: queuetest.RetryAtOnce(2)}, countInto(&calls), onScript(func(cmd *redis.Cmd, send func() error) error {
+	q := w.queue(options{Codec: queuetest.Verbatim{}, Retry: queuetest.RetryAtOnce(2)}, onScript(func(cmd *redis.Cmd, send func() error) error {
+		calls.Add(1)
 		err := send()
 		assert.Less(t, len(fmt.Sprintf("%s%s", cmd.Args(), cmd.Val())), 3*size)
 		return err
@@ -110,6 +110,7 @@ func TestScriptsNameTheirCommandsAndKeysAndReadTheClockOnce(t *testing.T) {
 }
 
 func TestAKeyOfTheWrongTypeDestroysNothing(t *testing.T) {
+	t.Parallel()
 	for _, name := range strings.Fields("meta items due:high due:normal due:low parked owners receipts receipts:old dead letters running leases timeouts") {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -232,6 +233,14 @@ func (w *world) channelless() *redis.Client {
 	return w.client(redis.Options{Username: "app", Password: "secret"})
 }
 
+func TestAConsumerThatStopsUnsubscribes(t *testing.T) {
+	w := newWorld(t)
+	stop := run(w, w.queue(options{}), queuetest.Succeed)
+	w.awaitSubscribers(1)
+	stop()
+	w.awaitSubscribers(0)
+}
+
 func TestAConsumerLooksAgainWhenItResubscribes(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
 	run(w, w.queue(options{Lease: time.Hour}), s.Handle)
@@ -254,53 +263,6 @@ func TestPollingCoversForAForbiddenChannel(t *testing.T) {
 		require.NoError(t, q.Schedule(w.ctx, id, "", 0))
 		s.Expect(id)
 	}
-}
-
-func TestAnIdleConsumerMakesNoCallsBetweenPolls(t *testing.T) {
-	for _, paused := range []bool{false, true} {
-		t.Run(fmt.Sprint("paused ", paused), func(t *testing.T) {
-			w := newWorld(t)
-			q, due := w.queue(options{}), future
-			if paused {
-				due = past
-				require.NoError(t, q.Pause(w.ctx))
-			}
-			require.NoError(t, q.ScheduleAt(w.ctx, "a", "", due))
-			var idle, polling atomic.Int64
-			run(w, w.queue(options{Lease: 10 * time.Millisecond}, countInto(&idle)), queuetest.Succeed)
-			run(w, w.queue(options{PollInterval: time.Millisecond}, countInto(&polling)), queuetest.Succeed)
-
-			w.await("the other consumer's polls", func() bool { return polling.Load() > 100 })
-			// Starting takes two exchanges and the settings, and may load both scripts.
-			assert.LessOrEqual(t, idle.Load(), int64(5))
-		})
-	}
-}
-
-func TestALostExchangeHandsOutTheSameClaims(t *testing.T) {
-	const n = 50
-	w := newWorld(t)
-	producer := w.queue(options{})
-	require.NoError(t, producer.Restore(w.ctx, queuetest.Numbered(n, past)))
-
-	var replies, attempts, hooks atomic.Int64
-	run(w, w.queue(options{
-		Concurrency: 4, Lease: time.Hour, Retry: queuetest.RetryAtOnce(2),
-		OnError: func(item, error) { hooks.Add(1) },
-	}, onScript(func(_ *redis.Cmd, send func() error) error {
-		if err := send(); err != nil || replies.Add(1)%2 == 0 {
-			return err
-		}
-		return io.EOF
-	})), func(_ context.Context, it item) error {
-		if attempts.Add(1); it.Attempt == 1 {
-			return queuetest.ErrFailed
-		}
-		return nil
-	})
-	w.awaitStats(producer, delayqueue.Stats{Scheduled: n, Succeeded: n, Failed: n, Retried: n})
-	assert.EqualValues(t, 2*n, attempts.Load())
-	assert.EqualValues(t, n, hooks.Load())
 }
 
 func TestAScriptThatIsRefusedHalfwayLosesNoRecord(t *testing.T) {

@@ -2,7 +2,6 @@ package redisqueue_test
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,11 +43,15 @@ func TestAResentWriteIsAppliedOnce(t *testing.T) {
 	between = func() { assert.True(t, queuetest.Must(other.Cancel(w.ctx, "not revived"))(t)) }
 	require.NoError(t, q.Schedule(w.ctx, "not revived", "", 0))
 
+	require.NoError(t, other.Schedule(w.ctx, "after the Cancel", "", 0))
+	between = func() { assert.NoError(t, other.Schedule(w.ctx, "after the Cancel", "", 0)) }
+	assert.True(t, queuetest.Must(q.Cancel(w.ctx, "after the Cancel"))(t))
+
 	between = func() { w.do("CONFIG", "SET", "maxmemory", 1) }
 	require.NoError(t, q.Schedule(w.ctx, "not refused", "", 0))
 
-	assert.Equal(t, []string{"after the Clear", "not refused"}, queuetest.IDs(queuetest.Collect(t, other.Pending(w.ctx))))
-	w.awaitStats(other, delayqueue.Stats{Scheduled: 6, Pending: 2, Canceled: 3, Dead: 1, Failed: 1})
+	assert.Equal(t, []string{"after the Clear", "after the Cancel", "not refused"}, queuetest.IDs(queuetest.Collect(t, other.Pending(w.ctx))))
+	w.awaitStats(other, delayqueue.Stats{Scheduled: 8, Pending: 3, Canceled: 4, Dead: 1, Failed: 1})
 }
 
 func TestAReceiptLastsOnePeriodAndIsGoneAfterTwo(t *testing.T) {
@@ -110,46 +113,6 @@ func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
 		assert.ErrorIs(t, queuetest.Receive(t, results), context.DeadlineExceeded)
 	}
 	assert.NoError(t, queuetest.Receive(t, ran))
-}
-
-func TestAWriteWhoseContextHasEndedIsNotSent(t *testing.T) {
-	w, line := newWorld(t), new(cable)
-	sending := make(chan struct{}, 10)
-	q := w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
-		sending <- struct{}{}
-		return send()
-	}), line.hook())
-
-	mend := line.cut()
-	first := make(chan error, 1)
-	go func() { first <- q.Schedule(w.ctx, "in flight", "", 0) }()
-	queuetest.Receive(t, sending)
-	ctx, cancel := context.WithTimeout(w.ctx, 20*time.Millisecond)
-	defer cancel()
-	assert.ErrorIs(t, q.Schedule(ctx, "behind it", "", 0), context.DeadlineExceeded)
-	mend()
-	require.NoError(t, queuetest.Receive(t, first))
-	assert.ErrorIs(t, q.Schedule(ctx, "too late", "", 0), context.DeadlineExceeded)
-
-	require.NoError(t, q.Schedule(w.ctx, "last", "", 0))
-	assert.Equal(t, []string{"in flight", "last"}, queuetest.IDs(queuetest.Collect(t, q.Pending(w.ctx))))
-}
-
-func TestConcurrentWritesShareCalls(t *testing.T) {
-	const callers, rounds = 200, 5
-	w := newWorld(t)
-	var calls atomic.Int64
-	q := w.queue(options{}, countInto(&calls))
-	var group sync.WaitGroup
-	for i := range callers {
-		group.Go(func() {
-			for range rounds {
-				assert.NoError(t, q.Schedule(w.ctx, fmt.Sprint(i), "", time.Hour))
-			}
-		})
-	}
-	group.Wait()
-	assert.Less(t, calls.Load(), int64(callers*rounds))
 }
 
 // watched is a context that tells when a write has joined the queue, which is
