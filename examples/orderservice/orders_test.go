@@ -64,10 +64,14 @@ type shop struct {
 }
 
 func inShop(t *testing.T, test func(s shop)) {
+	inShopAt(t, filepath.Join(t.TempDir(), "orders.db"), test)
+}
+
+func inShopAt(t *testing.T, path string, test func(s shop)) {
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(t.Output(), nil)))
 	synctest.Test(t, func(t *testing.T) {
-		db := newStore(t, filepath.Join(t.TempDir(), "orders.db"))
+		db := newStore(t, path)
 		memory, err := openMemoryQueue(taskHandler(db))
 		require.NoError(t, err)
 		defer func() { assert.NoError(t, memory.Shutdown(t.Context())) }()
@@ -76,11 +80,22 @@ func inShop(t *testing.T, test func(s shop)) {
 	})
 }
 
-func newStore(t *testing.T, path string) *store {
+func newStore(tb testing.TB, path string) *store {
 	db, err := openStore(path)
-	require.NoError(t, err)
-	t.Cleanup(db.close)
+	require.NoError(tb, err)
+	tb.Cleanup(db.close)
 	return db
+}
+
+const (
+	refuseUpdates = `CREATE TRIGGER broken BEFORE UPDATE ON orders BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`
+	allowUpdates  = `DROP TRIGGER broken`
+)
+
+func execute(tb testing.TB, db *store, statement string, args ...any) {
+	tb.Helper()
+	_, err := db.db.Exec(statement, args...)
+	require.NoError(tb, err)
 }
 
 // placeUsual places an order with its reminder at minute 25 and its deadline at 30.
@@ -186,6 +201,29 @@ func TestPaymentWhoseCancelIsLost(t *testing.T) {
 		s.mustPay(id)
 		require.Equal(s, 2, s.tasks.Len())
 		s.assertPaidUnreminded(id)
+	})
+}
+
+// The repeats let a payment land before, during and after the closing.
+func TestOfAPaymentAndAClosingAtOneInstantOneWins(t *testing.T) {
+	inShop(t, func(s shop) {
+		var customers sync.WaitGroup
+		for range 50 {
+			id := s.placeUsual()
+			customers.Go(func() {
+				time.Sleep(30 * time.Minute)
+				want := statusPaid
+				if _, err := s.pay(s.Context(), id); err != nil {
+					assert.ErrorIs(s, err, errConflict)
+					want = "closed"
+				}
+				time.Sleep(time.Hour)
+				o, err := s.db.get(s.Context(), id)
+				assert.NoError(s, err)
+				assert.Equal(s, want, o.Status)
+			})
+		}
+		customers.Wait()
 	})
 }
 
