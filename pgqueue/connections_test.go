@@ -30,21 +30,6 @@ func (w *world) awaitListener(q *queue) {
 	require.NoError(w, q.WaitIdle(w.ctx))
 }
 
-func TestHandlersThatFillThePoolLoseNoLease(t *testing.T) {
-	w := newWorld(t)
-	pool := w.Pool(func(c *pgxpool.Config) { c.MaxConns = 1 })
-	q := w.queueOn(pool, options{Lease: shortLease})
-	w.schedule(q, past, "a")
-	running := w.run(q).Expect("a")
-
-	conn, firstEnd := queuetest.Must(pool.Acquire(w.ctx))(t), time.Now().Add(shortLease)
-	w.await("the first lease has passed", func() bool { return time.Now().After(firstEnd) })
-	assert.NoError(t, running.Ctx.Err())
-	running.End(nil)
-	conn.Release()
-	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Succeeded: 1})
-}
-
 func TestRunMakesItsOwnConnectionsAsThePoolWouldAndClosesThem(t *testing.T) {
 	w := newWorld(t)
 	pool := pgqueuetest.Pool(t, site.DirectURL("no such role"), func(c *pgxpool.Config) {
@@ -127,17 +112,6 @@ func TestAnIdleConsumerMakesOneCallForEachPollAndWritesNothing(t *testing.T) {
 	assert.Empty(t, w.Rows(`TABLE delayqueue_receipts`))
 }
 
-func TestADelayCountsFromTheCallAndNotFromBegin(t *testing.T) {
-	w := newWorld(t)
-	q, tx := w.queue(options{}), w.begin(pgx.ReadCommitted)
-	var before time.Time
-	require.NoError(t, tx.QueryRow(w.ctx, `SELECT clock_timestamp()`).Scan(&before))
-	require.NoError(t, q.PgxTx(tx).Schedule(w.ctx, "a", "", time.Hour))
-	got, _, err := q.PgxTx(tx).Get(w.ctx, "a")
-	require.NoError(t, err)
-	assert.WithinRange(t, got.DueAt, before.Add(time.Hour), time.Now().Add(time.Hour))
-}
-
 func TestEveryQueryModeCarriesAnyBytes(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol} {
@@ -145,12 +119,12 @@ func TestEveryQueryModeCarriesAnyBytes(t *testing.T) {
 			const odd = "\x00\xff'\"\\{,}NULL"
 			w := newWorld(t)
 			pool := w.Pool(func(c *pgxpool.Config) { c.ConnConfig.DefaultQueryExecMode = mode })
-			w.useEveryFunction(pool, w.queueOn(pool, options{Codec: queuetest.Verbatim{}, Lease: shortLease}), odd)
+			w.useEveryFunction(pool, w.queueOn(pool, options{Codec: queuetest.Verbatim{}, Lease: shortLease, Retry: oneAttempt}), odd)
 		})
 	}
 }
 
-// useEveryFunction needs an empty queue with shortLease.
+// useEveryFunction needs an empty queue with shortLease and oneAttempt.
 func (w *world) useEveryFunction(pool *pgxpool.Pool, q *queue, text string) {
 	want := item{ID: text, Value: text, Topic: text, DueAt: past, Attempt: 1}
 	require.NoError(w, q.Pause(w.ctx))

@@ -35,6 +35,8 @@ const shortLease = 4 * time.Second
 var (
 	past, future = queuetest.Past, queuetest.Future
 
+	oneAttempt = delayqueue.RetryPolicy{MaxAttempts: 1}
+
 	isolationLevels = []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable}
 )
 

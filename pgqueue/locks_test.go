@@ -44,6 +44,7 @@ func TestHeldItemsArePassedOverWhateverTheirPriority(t *testing.T) {
 }
 
 func TestAWriteWaitsForItsIDAndForNoOther(t *testing.T) {
+	t.Parallel()
 	for name, ids := range map[string][]string{"a row that is locked": {"a"}, "a row that is not committed": nil} {
 		t.Run(name, func(t *testing.T) {
 			w, batches := newWorld(t), &callCounter{function: "apply"}
@@ -83,13 +84,14 @@ func TestAWriteBesideItsCallersOwnTransactionSaysToUseTx(t *testing.T) {
 }
 
 func TestAnOutcomeWaitsForItsIDWithItsLeaseAndWithoutAWorker(t *testing.T) {
+	t.Parallel()
 	for result, want := range map[error]delayqueue.Stats{
 		nil:                 {Scheduled: 2, Succeeded: 2},
 		queuetest.ErrFailed: {Scheduled: 2, Succeeded: 1, Dead: 1, Failed: 1},
 	} {
 		t.Run(fmt.Sprint(result), func(t *testing.T) {
 			w := newWorld(t)
-			q := w.queue(options{Concurrency: 1, Lease: shortLease})
+			q := w.queue(options{Concurrency: 1, Lease: shortLease, Retry: oneAttempt})
 			w.schedule(q, past, "held", "next")
 			s := w.run(q)
 			running := s.Expect("held")
@@ -158,6 +160,7 @@ func TestATransactionTakesNoLockForEachID(t *testing.T) {
 }
 
 func TestAWriteThatWaitedFindsAnIDThatWasCanceledAndScheduledAgain(t *testing.T) {
+	t.Parallel()
 	for name, write := range map[string]func(context.Context, *durable.Tx[string]) error{
 		"Reschedule":             func(ctx context.Context, tx *durable.Tx[string]) error { return tx.Reschedule(ctx, "a", 0) },
 		"Schedule, with no room": func(ctx context.Context, tx *durable.Tx[string]) error { return tx.Schedule(ctx, "a", "", 0) },

@@ -128,7 +128,7 @@ func TestTheSchemaFileAndTheDocumentedGrantsAreEnough(t *testing.T) {
 	w.Exec(w.documentedGrants(role))
 
 	pool := pgqueuetest.Pool(t, site.PoolURL(role))
-	w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease}, pgqueue.WithSchema(w.Name)), "a")
+	w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}, pgqueue.WithSchema(w.Name)), "a")
 	queuetest.Must(pool.Exec(w.ctx, "SELECT "+w.Name+".delayqueue_fold('test')"))(t)
 }
 

@@ -103,7 +103,7 @@ func TestCountsAreFoldedWithoutAConsumer(t *testing.T) {
 
 func TestPagesEndAtLargeValuesAndGoOn(t *testing.T) {
 	w := newWorld(t)
-	q, items := w.queue(options{}), queuetest.Numbered(5, past)
+	q, items := w.queue(options{Retry: oneAttempt}), queuetest.Numbered(5, past)
 	for i := range items {
 		items[i].Value = strings.Repeat("x", store.MaxBytes/2)
 	}
@@ -122,7 +122,7 @@ func TestPagesEndAtLargeValuesAndGoOn(t *testing.T) {
 
 func TestOnlyALettersOwnKeyNamesIt(t *testing.T) {
 	w := newWorld(t)
-	q := w.queue(options{})
+	q := w.queue(options{Retry: oneAttempt})
 	key := contract.Kill(t, q, queuetest.Fail, item{ID: "a", DueAt: past})[0].Key
 	for _, other := range []string{"0" + key, "+" + key, key + " ", "a", "\x00", strings.Repeat("9", 30)} {
 		assert.ErrorIs(t, q.Requeue(w.ctx, other), delayqueue.ErrNotFound)

@@ -95,7 +95,7 @@ func TestASharedCacheIsNamedAsTheCause(t *testing.T) {
 func TestAnOutcomeThatFindsNoRoomIsStoredOnceThereIs(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
 	db := w.pool(1, usual)
-	q := w.queue(db, options{})
+	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{MaxAttempts: 1}})
 	require.NoError(t, q.Schedule(w.ctx, "a", strings.Repeat("v", 100_000), 0))
 	w.run(q, s.Handle)
 	running := s.Expect("a")

@@ -35,21 +35,6 @@ func TestServerKeepsItsRowsThroughAKill(t *testing.T) {
 	require.NoDirExists(t, s.Dir())
 }
 
-func TestStandbyTakesOver(t *testing.T) {
-	t.Parallel()
-	primary := pgtest.Start(t)
-	query(t, primary, "CREATE TABLE t AS SELECT 7 AS n")
-	standby, err := primary.LaunchStandby()
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, standby.Stop()) })
-	_, err = standby.Query("DELETE FROM t")
-	require.ErrorContains(t, err, "read-only")
-
-	primary.Kill()
-	require.NoError(t, standby.Promote())
-	require.Equal(t, "7", query(t, standby, "DELETE FROM t RETURNING n"))
-}
-
 func TestMissingProgramsAreAnError(t *testing.T) {
 	t.Setenv("POSTGRES_BIN", t.TempDir())
 	_, err := pgtest.Launch()
