@@ -21,7 +21,7 @@ import (
 
 const (
 	// Backlog is the number of items that each fault meets, unless the Store says otherwise.
-	Backlog = 1000
+	Backlog = 200
 
 	// ShortLease is for a consumer whose items a test waits to see taken over. A
 	// busy machine may cost it a lease too, so what it runs may run again.

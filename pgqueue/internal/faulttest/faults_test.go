@@ -24,17 +24,20 @@ func TestOrders(t *testing.T) {
 
 func TestEverythingRunsOnceDespite(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]func(*site){
-		"an immediate stop":      (*site).restartServer,
-		"terminated backends":    (*site).terminateBackends,
-		"lost replies to COMMIT": (*site).loseCommits,
-		"lost messages":          (*site).LoseMessages,
-		"cut connections":        (*site).CutConnections,
+	for name, test := range map[string]struct {
+		fault   func(*site)
+		newSite func(*testing.T) *site
+	}{
+		"an immediate stop":      {(*site).restartServer, newSite},
+		"terminated backends":    {(*site).terminateBackends, newSite},
+		"lost replies to COMMIT": {(*site).loseCommits, newSharedSite},
+		"lost messages":          {(*site).LoseMessages, newSharedSite},
+		"cut connections":        {(*site).CutConnections, newSharedSite},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t).start(faulttest.AllLong)
-			s.Meet(func() { fault(s) })
+			s := test.newSite(t).start(faulttest.AllLong)
+			s.Meet(func() { test.fault(s) })
 			assert.Zero(t, s.Finish().Repeats)
 		})
 	}

@@ -20,20 +20,28 @@ import (
 // replicated has a commit wait for the standby, and a standby find its primary again soon.
 var replicated = []string{"synchronous_standby_names=standby", "wal_retrieve_retry_interval=50ms", "wal_keep_size=64MB"}
 
-// site is a rig on servers of its own, with the faults that are particular to
-// PostgreSQL. Every connection goes through a proxy, which leads to the primary.
+// site is a rig with the faults that are particular to PostgreSQL.
+// Every connection goes through a proxy, which leads to the primary.
 type site struct {
 	*faulttest.Rig
 	t                *testing.T
 	primary, standby *pgtest.Server
+	role             string
 	proxies          []*faulttest.Proxy
 	onlyCommitsFail  atomic.Bool
 }
 
-func newSite(t *testing.T) *site { return &site{t: t, primary: pgtest.Start(t)} }
+func newSite(t *testing.T) *site {
+	return &site{t: t, primary: pgtest.Start(t), role: pgtest.Superuser}
+}
+
+// newSharedSite is for the faults that touch only the proxies.
+func newSharedSite(t *testing.T) *site {
+	return &site{t: t, primary: shared.Server, role: queuetest.Must(shared.NewOwner(t.Context()))(t)}
+}
 
 func newReplicatedSite(t *testing.T) *site {
-	s := &site{t: t, primary: pgtest.Start(t, replicated...)}
+	s := &site{t: t, primary: pgtest.Start(t, replicated...), role: pgtest.Superuser}
 	s.addStandby()
 	return s
 }

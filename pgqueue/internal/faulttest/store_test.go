@@ -16,7 +16,6 @@ import (
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/faulttest"
 	"github.com/delayqueue/delayqueue/internal/faulttest/child"
-	"github.com/delayqueue/delayqueue/internal/pgtest"
 	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/pgqueue"
 	"github.com/delayqueue/delayqueue/pgqueue/internal/pgqueuetest"
@@ -54,7 +53,7 @@ func urlOf(role, hosts string) string {
 
 // direct is the queue at a URL, with no proxies.
 func direct(t *testing.T, url string) faulttest.Store {
-	return faulttest.Store{Address: url, Backlog: 200, Open: func(url string) child.Queue {
+	return faulttest.Store{Address: url, Open: func(url string) child.Queue {
 		return queuetest.Must(openShop(t.Context(), pgqueuetest.Pool(t, url), nil))(t)
 	}}
 }
@@ -67,7 +66,7 @@ func onSharedServer(t *testing.T) faulttest.Store {
 func (s *site) proxy() (string, *faulttest.Proxy) {
 	via := faulttest.StartProxy(s.t, s.primary.Addr(), s.readRequest)
 	s.proxies = append(s.proxies, via)
-	return urlOf(pgtest.Superuser, via.Addr()), via
+	return urlOf(s.role, via.Addr()), via
 }
 
 // readRequest reads messages up to one that the server answers. Faults are for

@@ -76,7 +76,7 @@ func TestAFullServerRefusesItemsAndStillDrains(t *testing.T) {
 	t.Parallel()
 	r := startStandalone(t, faulttest.AllLong)
 	r.Load(faulttest.Backlog)
-	r.setMaxMemory(strconv.Itoa(infoNumber(t, r.admin, "Memory", "used_memory") + 100_000))
+	r.setMaxMemory(strconv.Itoa(infoNumber(t, r.admin, "Memory", "used_memory") + 30_000))
 	var err error
 	queuetest.Await(t, "the items have filled the server", func() bool {
 		for i := 0; i < 100 && err == nil; i++ {

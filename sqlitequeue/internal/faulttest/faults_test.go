@@ -65,7 +65,7 @@ func TestKillsInRandomOrder(t *testing.T) {
 	faulttest.SkipUnlessLongRun(t)
 	t.Parallel()
 	store := newStore(t)
-	store.Backlog = 200
+	store.Backlog = faulttest.Backlog
 	r := faulttest.Start(t, store, faulttest.AllShort)
 	r.StartProducerProcess()
 	r.MeetInRandomOrder(r.Kills())
