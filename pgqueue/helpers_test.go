@@ -130,7 +130,7 @@ func inBackground(call func() error) <-chan error {
 	return result
 }
 
-// callCounter counts a pool's finished calls of the function apply, clear or exchange.
+// callCounter counts a pool's finished calls of the function clear or exchange.
 type callCounter struct {
 	function string
 	atomic.Int64

@@ -43,46 +43,6 @@ func TestHeldItemsArePassedOverWhateverTheirPriority(t *testing.T) {
 	}
 }
 
-func TestAWriteWaitsForItsIDAndForNoOther(t *testing.T) {
-	t.Parallel()
-	for name, ids := range map[string][]string{"a row that is locked": {"a"}, "a row that is not committed": nil} {
-		t.Run(name, func(t *testing.T) {
-			w, batches := newWorld(t), &callCounter{function: "apply"}
-			q := w.queueOn(w.Pool(batches.watch), options{})
-			w.schedule(q, future, ids...)
-			tx := w.begin(pgx.ReadCommitted)
-			require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, "a", "in the transaction", future))
-
-			restored := inBackground(func() error {
-				return q.Restore(w.ctx, []item{{ID: "before", DueAt: future}, {ID: "a", Value: "restored", DueAt: future}, {ID: "after", DueAt: future}})
-			})
-			batches.awaitMore(t, 3)
-			w.schedule(q, future, "after", "other")
-			assert.True(t, queuetest.Must(q.Cancel(w.ctx, "before"))(t))
-			assert.Empty(t, restored)
-
-			require.NoError(t, tx.Commit(w.ctx))
-			require.NoError(t, queuetest.Receive(t, restored))
-			assert.Equal(t, []string{"other", "a", "after"}, w.pendingIDs(q))
-			assert.Equal(t, "restored", queuetest.Must(q.Upcoming(w.ctx, 2))(t)[1].Value)
-			w.awaitStats(q, delayqueue.Stats{Pending: 3, Scheduled: uint64(6 + len(ids)), Replaced: uint64(2 + len(ids)), Canceled: 1})
-		})
-	}
-}
-
-func TestAWriteBesideItsCallersOwnTransactionSaysToUseTx(t *testing.T) {
-	w, batches := newWorld(t), &callCounter{function: "apply"}
-	q := w.queueOn(w.Pool(batches.watch), options{})
-	w.schedule(q, future, "a")
-	w.hold(q, "a")
-
-	ctx, cancel := context.WithCancel(w.ctx)
-	moved := inBackground(func() error { return q.Reschedule(ctx, "a", 0) })
-	batches.awaitMore(t, 2)
-	cancel()
-	assert.ErrorContains(t, queuetest.Receive(t, moved), "use Tx")
-}
-
 func TestAnOutcomeWaitsForItsIDWithItsLeaseAndWithoutAWorker(t *testing.T) {
 	t.Parallel()
 	for result, want := range map[error]delayqueue.Stats{

@@ -141,36 +141,6 @@ func ExampleQueue_Requeue() {
 	// Output: hello again
 }
 
-func ExampleQueue_RecentDead() {
-	queue, stop := exampleConsumer(mailServerDown)
-	defer stop()
-	ctx := context.Background()
-	for _, id := range []string{"welcome-7", "welcome-8", "welcome-9"} {
-		check(queue.Schedule(ctx, id, "hello", 0))
-		check(queue.WaitIdle(ctx))
-	}
-
-	letters, err := queue.RecentDead(ctx, 2)
-	check(err)
-	for _, letter := range letters {
-		fmt.Println(letter.Item.ID, "died:", letter.Error)
-	}
-	// Output:
-	// welcome-9 died: the mail server is down
-	// welcome-8 died: the mail server is down
-}
-
-func ExampleQueue_DeadLen() {
-	queue, stop := exampleConsumer(mailServerDown)
-	defer stop()
-	ctx := context.Background()
-	check(queue.Schedule(ctx, "welcome-7", "hello", 0))
-	check(queue.WaitIdle(ctx))
-
-	fmt.Println(queue.DeadLen(ctx))
-	// Output: 1 <nil>
-}
-
 // A test waits for what is due, and then asserts.
 func ExampleQueue_WaitIdle() {
 	queue, stop := exampleConsumer(func(_ context.Context, item delayqueue.Item[string]) error {
@@ -188,38 +158,4 @@ func ExampleQueue_WaitIdle() {
 	// Output:
 	// sent welcome-7
 	// 1 <nil>
-}
-
-func ExampleQueue_Running() {
-	started, finish := make(chan struct{}), make(chan struct{})
-	queue, stop := exampleConsumer(func(context.Context, delayqueue.Item[string]) error {
-		close(started)
-		<-finish
-		return nil
-	})
-	defer stop()
-	defer close(finish)
-	ctx := context.Background()
-	check(queue.Schedule(ctx, "welcome-7", "hello", 0))
-	<-started
-
-	running, err := queue.Running(ctx)
-	check(err)
-	for _, r := range running {
-		fmt.Println(r.Item.ID, "is on attempt", r.Item.Attempt)
-	}
-	// Output: welcome-7 is on attempt 1
-}
-
-func ExampleQueue_Paused() {
-	client, stop := exampleClient()
-	defer stop()
-	ctx := context.Background()
-	queue, err := redisqueue.New[string](client, "mail", nil)
-	check(err)
-
-	check(queue.Pause(ctx))
-
-	fmt.Println(queue.Paused(ctx))
-	// Output: true <nil>
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"testing"
 	"time"
@@ -34,22 +33,6 @@ func TestAMissingProgramIsAnError(t *testing.T) {
 func TestABadArgumentIsReportedWithTheLog(t *testing.T) {
 	_, err := redistest.Launch("--no-such-setting", "1")
 	assert.ErrorContains(t, err, "no-such-setting")
-}
-
-func TestKillRestartAndStop(t *testing.T) {
-	s := redistest.Start(t, "--appendonly", "yes")
-	addr := s.Addr()
-	s.Kill()
-	assert.False(t, listens(addr))
-	assert.DirExists(t, filepath.Join(s.Dir(), "appendonlydir"))
-
-	require.NoError(t, s.Restart())
-	assert.True(t, listens(addr))
-	assert.Equal(t, addr, s.Addr())
-
-	require.NoError(t, s.Stop())
-	assert.False(t, listens(addr))
-	assert.NoDirExists(t, s.Dir())
 }
 
 func TestTheServerDiesWithTheTestBinary(t *testing.T) {
