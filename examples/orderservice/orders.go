@@ -61,7 +61,7 @@ func (s *service) pay(ctx context.Context, id string) (order, error) {
 		return order{}, err
 	}
 	if o.Status != statusPaid {
-		return order{}, fmt.Errorf("%w: the order is %s", errConflict, o.Status)
+		return order{}, notOpen(o)
 	}
 	for _, topic := range []string{topicClose, topicRemind} {
 		if _, err := s.queue.Cancel(ctx, taskID(topic, id)); err != nil {
@@ -74,12 +74,13 @@ func (s *service) pay(ctx context.Context, id string) (order, error) {
 // extend only ever moves a deadline later. So if its queue write is lost, or is
 // overwritten by that of an older extension, the task is early and snoozes.
 func (s *service) extend(ctx context.Context, id string, payWithin time.Duration) (order, error) {
-	o, moved, err := s.db.postpone(ctx, id, time.Now().Add(payWithin))
+	now := time.Now()
+	o, moved, err := s.db.postpone(ctx, id, now, now.Add(payWithin))
 	switch {
 	case err != nil:
 		return order{}, err
-	case !moved && o.Status != statusUnpaid:
-		return order{}, fmt.Errorf("%w: the order is %s", errConflict, o.Status)
+	case !moved && (o.Status != statusUnpaid || !o.Deadline.After(now)):
+		return order{}, notOpen(o)
 	case !moved:
 		return order{}, fmt.Errorf("%w: the deadline is already later than that", errConflict)
 	}
@@ -88,6 +89,13 @@ func (s *service) extend(ctx context.Context, id string, payWithin time.Duration
 		slog.Warn("task not moved", "order", id, "error", err)
 	}
 	return o, nil
+}
+
+func notOpen(o order) error {
+	if o.Status == statusUnpaid {
+		return fmt.Errorf("%w: the deadline has passed", errConflict)
+	}
+	return fmt.Errorf("%w: the order is %s", errConflict, o.Status)
 }
 
 func (s *service) schedule(ctx context.Context, o order) error {

@@ -204,26 +204,21 @@ func TestPaymentWhoseCancelIsLost(t *testing.T) {
 	})
 }
 
-// The repeats let a payment land before, during and after the closing.
-func TestOfAPaymentAndAClosingAtOneInstantOneWins(t *testing.T) {
+func TestTheDeadlineDecidesEvenWhileTheClosingIsHeldUp(t *testing.T) {
 	inShop(t, func(s shop) {
-		var customers sync.WaitGroup
-		for range 50 {
-			id := s.placeUsual()
-			customers.Go(func() {
-				time.Sleep(30 * time.Minute)
-				want := statusPaid
-				if _, err := s.pay(s.Context(), id); err != nil {
-					assert.ErrorIs(s, err, errConflict)
-					want = "closed"
-				}
-				time.Sleep(time.Hour)
-				o, err := s.db.get(s.Context(), id)
-				assert.NoError(s, err)
-				assert.Equal(s, want, o.Status)
-			})
-		}
-		customers.Wait()
+		early, late := s.placeUsual(), s.placeUsual()
+		s.tasks.Pause()
+		time.Sleep(30*time.Minute - 1)
+		s.mustPay(early)
+
+		time.Sleep(1)
+		_, err := s.pay(s.Context(), late)
+		assert.ErrorIs(s, err, errConflict)
+		_, err = s.extend(s.Context(), late, time.Hour)
+		assert.ErrorContains(s, err, "the deadline has passed")
+		s.tasks.Resume()
+		s.assertPaidUnreminded(early)
+		assert.Equal(s, "closed", s.finalState(late).Status)
 	})
 }
 

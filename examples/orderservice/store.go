@@ -82,9 +82,10 @@ func (s *store) insert(ctx context.Context, o order) error {
 	})
 }
 
+// markPaid declines from the deadline on, also if an outage has kept the order from closing.
 func (s *store) markPaid(ctx context.Context, id string, now time.Time) (order, bool, error) {
 	return s.update(ctx, id, now, `UPDATE orders SET status = 'paid', settled_at = ?2
-		WHERE id = ?1 AND status = 'unpaid'`)
+		WHERE id = ?1 AND status = 'unpaid' AND deadline > ?2`)
 }
 
 func (s *store) markClosed(ctx context.Context, id string, now time.Time) (order, bool, error) {
@@ -98,19 +99,20 @@ func (s *store) markReminded(ctx context.Context, id string, now time.Time) (ord
 		WHERE id = ?1 AND status = 'unpaid' AND reminded_at IS NULL AND remind_at <= ?2 AND deadline > ?2`)
 }
 
-// postpone moves the deadline later, and a reminder that is still to come with it.
-func (s *store) postpone(ctx context.Context, id string, deadline time.Time) (order, bool, error) {
-	return s.update(ctx, id, deadline, `UPDATE orders
-		SET deadline = ?2, remind_at = iif(reminded_at IS NULL, remind_at + (?2 - deadline), remind_at)
-		WHERE id = ?1 AND status = 'unpaid' AND deadline < ?2`)
+// postpone moves a deadline that has not passed to a later time. A reminder that is
+// still to come moves with it.
+func (s *store) postpone(ctx context.Context, id string, now, deadline time.Time) (order, bool, error) {
+	return s.update(ctx, id, now, `UPDATE orders
+		SET deadline = ?3, remind_at = iif(reminded_at IS NULL, remind_at + (?3 - deadline), remind_at)
+		WHERE id = ?1 AND status = 'unpaid' AND deadline > ?2 AND deadline < ?3`, deadline.UnixNano())
 }
 
-// update runs a statement with id as ?1 and t as ?2, and returns the order and
-// whether it changed. The two share a transaction, so that the order shows why
-// the statement declined rather than what someone did a moment later.
-func (s *store) update(ctx context.Context, id string, t time.Time, statement string) (o order, changed bool, err error) {
+// update runs a statement with id as ?1, now as ?2 and then any more arguments. It
+// returns the order and whether it changed. The write and the read share a transaction,
+// so the order shows why the statement declined, not what someone did a moment later.
+func (s *store) update(ctx context.Context, id string, now time.Time, statement string, more ...any) (o order, changed bool, err error) {
 	err = s.transact(ctx, func(tx *sql.Tx) error {
-		result, err := tx.ExecContext(ctx, statement, id, t.UnixNano())
+		result, err := tx.ExecContext(ctx, statement, append([]any{id, now.UnixNano()}, more...)...)
 		if err != nil {
 			return err
 		}
