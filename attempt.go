@@ -3,8 +3,10 @@ package delayqueue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
@@ -16,10 +18,9 @@ import (
 // lock, may read it and set parked, ended and settled. Only the worker touches err.
 type attempt[T any] struct {
 	item      Item[T]
-	key       table.Key
-	place     place       // where the item stood, for Close to put it back
-	next      *attempt[T] // see attempts
-	claim     uint64      // its number among the queue's claims
+	stored    backlog.Item // the same item as the heap had it, with its place
+	next      *attempt[T]  // in the same bucket of the index of attempts
+	claim     uint64       // its number among the queue's claims
 	startedAt instant
 	ctx       context.Context
 	stop      context.CancelFunc // nil if there is no timeout
@@ -52,22 +53,18 @@ func (a *attempt[T]) endRetries(reason endReason) { a.ended = cmp.Or(a.ended, re
 // isRunning reports whether a, which may be nil, counts in Stats.Running.
 func (a *attempt[T]) isRunning() bool { return a != nil && !a.settled }
 
-// beginLocked moves the pending item in slot into a, as a new attempt.
-func (q *DelayQueue[T]) beginLocked(a *attempt[T], slot table.Slot, now instant) {
+// beginLocked starts an attempt for the item that popLocked has put into a.
+func (q *DelayQueue[T]) beginLocked(a *attempt[T], now instant) {
 	q.workers.claims++
-	q.workers.stalledAt = now.after(rules.StallAfter).instant
-	e, extra := q.pending.items.At(slot), q.pending.items.Extra(slot)
-	a.item.fill(e, extra, q.values.At(slot), q.time.calendar)
-	a.key, a.place = e.Key(), placeOf(e, extra)
+	q.workers.stalledAt = after(now, rules.StallAfter)
 	a.claim, a.startedAt = q.workers.claims, now
 	a.ctx, a.stop, a.err = q.ctx, nil, nil
 	a.parked, a.ended, a.settled = table.Key{}, notEnded, false
 	if timeout := cmp.Or(a.item.Timeout, q.opts.Timeout); timeout > 0 {
-		a.timeUpAt = time.Duration(instant(q.time.elapsed()).after(timeout).instant)
+		a.timeUpAt = time.Duration(after(instant(q.time.elapsed()), timeout))
 		a.ctx, a.stop = q.time.withTimeout(q.ctx, timeout)
 	}
-	q.pending.remove(slot)
-	q.pending.topics.addAttempts(a.item.Topic, 1)
+	q.pending.AddAttempts(a.item.Topic, 1)
 	q.attempts.add(a)
 	q.counts.Running++
 }
@@ -77,17 +74,40 @@ func (q *DelayQueue[T]) beginLocked(a *attempt[T], slot table.Slot, now instant)
 func (q *DelayQueue[T]) endLocked(a *attempt[T]) {
 	q.attempts.remove(a)
 	q.setParkedLocked(a, table.Key{})
-	q.pending.topics.addAttempts(a.item.Topic, -1)
+	q.pending.AddAttempts(a.item.Topic, -1)
 }
 
-// setParkedLocked notes which item, if any, waits for a to end. The one that
-// waited until now may start. An id has only one pending item, so there are two
-// only if the caller has overwritten the bytes of the first one's id.
-func (q *DelayQueue[T]) setParkedLocked(a *attempt[T], key table.Key) {
-	if a.parked.ID != "" && a.parked != key {
-		q.pending.unpark(a.parked)
+// handleError decides and records what follows an attempt that returned an
+// error, and then calls the hooks.
+func (q *DelayQueue[T]) handleError(a *attempt[T]) {
+	if q.ctx.Err() != nil {
+		return // closing has settled the attempt, so Backoff is not asked
 	}
-	a.parked = key
+	decision, backoffCrash := rules.DecideContained(a.err, a.item.Attempt, rules.Policy(q.opts.Retry))
+
+	q.mu.Lock()
+	recorded := q.settleLocked(a, decision)
+	q.mu.Unlock()
+	if !recorded || !decision.Failed() {
+		return
+	}
+
+	if q.opts.OnError == nil && decision.Verdict == rules.Retry {
+		q.retryLog.Add(orDefault(q.opts.Logger), failureOf(a.item, a.err))
+	}
+	cause := a.err
+	hooks := rules.Hooks[Item[T]]{
+		OnError: q.opts.OnError,
+		OnDead:  q.opts.OnDead,
+		OnCrash: func(hook string, crash *rules.Crash) {
+			rules.LogCrash(orDefault(q.opts.Logger), hook, a.item.ID, crash)
+			cause = errors.Join(cause, (*PanicError)(crash))
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.lastErr = &HandlerError{ID: a.item.ID, Attempt: a.item.Attempt, Err: cause}
+		},
+	}
+	hooks.Call(a.item, a.err, decision.Verdict == rules.Dead, backoffCrash)
 }
 
 // settleLocked records the outcome of a, and reports false if it has one already.
@@ -105,20 +125,20 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 	case rules.Dead:
 		q.counts.Dead++
 	case rules.Retry, rules.Snooze:
-		traits := a.item.traits()
 		if decision.Verdict == rules.Retry && a.ended == notEnded {
-			traits.Attempt++
+			a.stored.Attempt++
 			q.counts.Retried++
 		}
-		q.requeueLocked(a, traits, place{due: q.time.now().after(decision.Wait)})
+		a.stored.Place = backlog.Place{Due: deadline{Instant: after(q.time.now(), decision.Wait)}}
+		q.requeueLocked(a)
 	}
 	return true
 }
 
-// interruptLocked settles a as if it had not started.
+// interruptLocked puts the item of a back into its old place, with the attempt unspent.
 func (q *DelayQueue[T]) interruptLocked(a *attempt[T]) {
 	if q.leaveRunningLocked(a) {
-		q.requeueLocked(a, a.item.traits(), a.place)
+		q.requeueLocked(a)
 	}
 }
 
@@ -131,26 +151,18 @@ func (q *DelayQueue[T]) leaveRunningLocked(a *attempt[T]) bool {
 	return true
 }
 
-// requeueLocked makes the item of a pending again, parked until a ends, unless
-// its retries were ended. No other item can be pending under its id, because a
-// successor would have ended them.
-func (q *DelayQueue[T]) requeueLocked(a *attempt[T], traits rules.Traits, p place) {
+// requeueLocked makes the item of a pending again, as a.stored describes it, and parks
+// it until a ends. If its retries were ended, it is counted as gone instead.
+//
+// It replaces no other item, because one that was scheduled meanwhile would have ended
+// the retries.
+func (q *DelayQueue[T]) requeueLocked(a *attempt[T]) {
 	switch a.ended {
 	case byCancel:
 		q.counts.Canceled++
 	case byReplacement:
 		q.counts.Replaced++
 	case notEnded:
-		q.storeLocked(&write{a.key, p, rules.Settings{Traits: traits}}, &a.item.Value, table.None, a)
+		q.pushLocked(&a.stored, &a.item.Value, table.None, a)
 	}
-}
-
-func (q *DelayQueue[T]) overrunLocked() int {
-	n, elapsed := 0, q.time.elapsed()
-	for a := range q.attempts.all {
-		if a.isRunning() && a.stop != nil && a.timeUpAt <= elapsed {
-			n++
-		}
-	}
-	return n
 }

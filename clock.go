@@ -7,15 +7,22 @@ import (
 
 	"github.com/benbjohnson/clock"
 
+	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/clocks"
 )
 
-// instant is a time on the clock that the queue follows, in nanoseconds since
-// the queue was made.
-type instant int64
+type (
+	// instant is a time on the clock that the queue follows, in nanoseconds since
+	// the queue was made.
+	instant = backlog.Instant
+
+	// deadline is a due time. One from before the horizon is kept as it was given,
+	// and its instant only puts it in order, to the second.
+	deadline = backlog.Deadline
+)
 
 const (
-	never instant = math.MaxInt64
+	never = backlog.Never
 
 	// clockRange is how far the clock may get from where it stood at New.
 	clockRange = 250 * 365 * 24 * time.Hour
@@ -31,27 +38,20 @@ const (
 	wallClockPoll = time.Second
 )
 
-// after returns the deadline d after i. d is not negative.
-func (i instant) after(d time.Duration) deadline {
+// after returns the instant that is d after i, or never if that overflows. d is not negative.
+func after(i instant, d time.Duration) instant {
 	if sum := i + instant(d); sum >= i {
-		return deadline{instant: sum}
+		return sum
 	}
-	return deadline{instant: never}
+	return never
 }
 
-// since returns how long before i the instant earlier is, or zero if it is later.
-func (i instant) since(earlier instant) time.Duration {
-	if earlier >= i {
+// between returns the time from one instant to another, or zero if that is negative.
+func between(from, to instant) time.Duration {
+	if from >= to {
 		return 0
 	}
-	return time.Duration(min(uint64(i-earlier), math.MaxInt64))
-}
-
-// deadline is a due time. One from before the horizon is kept as it was given,
-// and its instant only puts it in order, to the second.
-type deadline struct {
-	instant instant
-	longAgo *time.Time
+	return time.Duration(min(uint64(to-from), math.MaxInt64))
 }
 
 // calendar converts between instants and wall times. While it stays the same,
@@ -61,19 +61,19 @@ type calendar struct {
 }
 
 func (c calendar) timeOf(d deadline) time.Time {
-	if d.longAgo != nil {
-		return *d.longAgo
+	if d.LongAgo != nil {
+		return *d.LongAgo
 	}
-	return c.origin.Add(time.Duration(d.instant))
+	return c.origin.Add(time.Duration(d.Instant))
 }
 
 func (c calendar) deadlineOf(t time.Time) deadline {
 	if i := instant(t.Sub(c.origin)); i >= horizon {
-		return deadline{instant: i}
+		return deadline{Instant: i}
 	}
 	const room = uint64(horizon - math.MinInt64)
 	seconds, longAgo := uint64(c.origin.Unix()-t.Unix()), t
-	return deadline{horizon - instant(min(seconds, room)), &longAgo}
+	return deadline{Instant: horizon - instant(min(seconds, room)), LongAgo: &longAgo}
 }
 
 // timeline is the queue's view of its clock. The queue's lock guards it.
@@ -155,7 +155,7 @@ func (t *timeline) syncLazily() instant {
 		return t.sync() // now would take the same reading
 	}
 	now := t.now()
-	if now.since(t.lazilySyncedAt) > stepTolerance {
+	if between(t.lazilySyncedAt, now) > stepTolerance {
 		now = t.sync()
 		t.lazilySyncedAt = now
 	}

@@ -1,17 +1,20 @@
 package delayqueue
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"math"
 	"sync"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
+
+// An item's way through the queue: Schedule, in this file, puts it into the heap
+// (heap.go). When it is due, the timer (timer.go) starts a worker. The worker, at the
+// end of this file, takes it from the heap and calls the handler.
 
 // DelayQueue calls a handler for each item once it is due. Make one with [New],
 // and end it with [DelayQueue.Shutdown] or [DelayQueue.Close]. All methods are
@@ -31,8 +34,7 @@ type DelayQueue[T any] struct {
 	mu       sync.Mutex
 	time     *timeline
 	timer    *timer
-	pending  *backlog
-	values   table.Values[T] // of the pending items, by slot
+	pending  heap[T]
 	attempts attempts[T]
 	workers  workers
 	state    state
@@ -61,7 +63,7 @@ func newQueue[T any](handler Handler[T], opts *Options[T], wakeLocked func(*Dela
 		wakeLocked: wakeLocked,
 		time:       newTimeline(resolved.Clock, resolved.WallClock),
 	}
-	q.pending = newBacklog(&q.values, resolved.ConcurrencyPerTopic)
+	q.pending.Backlog = backlog.New(&q.pending.values, resolved.ConcurrencyPerTopic)
 	q.workers.started.L = &q.mu
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	q.timer = startTimer(q.time, q.onTimer)
@@ -97,31 +99,26 @@ func (q *DelayQueue[T]) Add(value T, delay time.Duration, opts ...ItemOption) (i
 	return id, nil
 }
 
-// write is an item on its way into the backlog, apart from its value.
-type write struct {
-	key table.Key
-	place
-	rules.Settings
-}
-
 func (q *DelayQueue[T]) schedule(id string, value *T, given when, opts []ItemOption) (err error) {
-	var w write
-	if len(opts) == 0 {
-		w.Attempt = 1
-	} else if w.Settings, err = rules.Resolve(opts); err != nil {
-		return err
+	item, ifAbsent := backlog.Item{Traits: rules.Traits{Attempt: 1}}, false
+	if len(opts) > 0 {
+		settings, err := rules.Resolve(opts)
+		if err != nil {
+			return err
+		}
+		item.Traits, ifAbsent = settings.Traits, settings.IfAbsent
 	}
 	if !isValidID(id) {
 		return rules.CheckID(id)
 	}
-	w.key = table.KeyOf(id)
+	item.Key = table.KeyOf(id)
 
 	q.mu.Lock()
-	now, err := q.beginWriteLocked(given, &w.due)
+	now, err := q.beginWriteLocked(given, &item.Due)
 	if err == nil {
-		err = q.admitLocked(&w, value, q.opts.MaxPending)
+		err = q.admitLocked(&item, value, ifAbsent, q.opts.MaxPending)
 	}
-	if err == nil && !q.timer.covers(w.due.instant, now) {
+	if err == nil && !q.timer.covers(item.Due.Instant, now) {
 		q.dispatchAfterWriteLocked(now)
 	}
 	q.mu.Unlock()
@@ -143,27 +140,27 @@ func (q *DelayQueue[T]) beginWriteLocked(given when, due *deadline) (now instant
 	case given.at != nil:
 		now = q.time.sync()
 		*due = q.time.deadlineOf(*given.at)
-		return now, rules.CheckTime(*given.at, q.time.timeOf(deadline{instant: now}))
+		return now, rules.CheckTime(*given.at, q.time.timeOf(deadline{Instant: now}))
 	case given.delay < 0 || given.delay > rules.MaxWait:
 		return 0, rules.CheckWait("delay", given.delay)
 	}
 	now = q.time.now()
-	*due = now.after(given.delay)
+	*due = deadline{Instant: after(now, given.delay)}
 	return now, nil
 }
 
-// isValidID spares the call of rules.CheckID where every nanosecond shows.
+// isValidID is rules.CheckID without the error, which makes it cheap enough to inline.
 func isValidID(id string) bool { return id != "" && len(id) <= rules.MaxIDLen }
 
-// admitLocked adds a valid item as a new one, in place of any with its id. It
-// fails with ErrExists, or with ErrFull if limit items are pending.
-func (q *DelayQueue[T]) admitLocked(w *write, value *T, limit int) error {
-	slot, a := q.pending.find(w.key), q.attempts.find(w.key)
-	isPending := slot != table.None
+// admitLocked adds a checked item, which replaces any other with its id. It fails with
+// ErrExists if ifAbsent forbids that, and with ErrFull if limit items are pending.
+func (q *DelayQueue[T]) admitLocked(item *backlog.Item, value *T, ifAbsent bool, limit int) error {
+	slot, hasRoom := findRoom(q.pending.Backlog, item.Key, limit)
+	a, isPending := q.attempts.find(item.Key), slot != table.None
 	switch {
-	case w.IfAbsent && (isPending || a.isRunning()):
+	case ifAbsent && (isPending || a.isRunning()):
 		return ErrExists
-	case !isPending && a == nil && q.pending.len() >= limit:
+	case !hasRoom && a == nil: // the successor of a running item is always admitted
 		return ErrFull
 	}
 	q.counts.Scheduled++
@@ -173,89 +170,80 @@ func (q *DelayQueue[T]) admitLocked(w *write, value *T, limit int) error {
 	if a != nil {
 		a.endRetries(byReplacement)
 	}
-	q.storeLocked(w, value, slot, a)
+	q.pushLocked(item, value, slot, a)
 	return nil
 }
 
-// storeLocked writes an item to the backlog, over the one in slot unless that is
-// None. If the id has an attempt, a, the item is parked until that ends.
-func (q *DelayQueue[T]) storeLocked(w *write, value *T, slot table.Slot, a *attempt[T]) {
-	slot = q.pending.put(w, slot, a != nil)
-	*q.values.At(slot) = *value
-	if a != nil {
-		q.setParkedLocked(a, q.pending.items.At(slot).Key())
+// work is the life of a worker: it handles items until none is due.
+func (q *DelayQueue[T]) work() {
+	a := new(attempt[T])
+	q.mu.Lock()
+	q.workers.starting = false
+	q.workers.started.Broadcast()
+	claimed := q.claimOrRetireLocked(a)
+	q.mu.Unlock()
+	if claimed {
+		q.handleFrom(a)
 	}
 }
 
-// Restore schedules items as a snapshot or a database describes them: all of
-// them or, with an error that names the bad one, none. It keeps every field,
-// reading Attempt 0 as 1, and goes in slice order. MaxPending does not apply.
-//
-// An id that exists is replaced, as by Schedule. With [IfAbsent] it is skipped,
-// so a reload at start-up cannot overwrite what live traffic has scheduled.
-// Other options fill in the fields that an item leaves at zero.
-//
-// Other calls wait while Restore runs. To keep that short, pass a few thousand
-// items at a time.
-func (q *DelayQueue[T]) Restore(items []Item[T], opts ...ItemOption) error {
-	settings, err := rules.Resolve(opts)
-	if err != nil {
-		return err
+// handleFrom calls the handler for the item claimed in a, and then for each
+// further item that the worker can claim.
+func (q *DelayQueue[T]) handleFrom(a *attempt[T]) {
+	claimed := true
+	defer func() {
+		if claimed {
+			go q.continueAfterGoexit(a)
+		}
+	}()
+	for claimed {
+		rules.Guard(
+			func() { a.err = q.handler(a.ctx, a.item) },
+			func(crash *rules.Crash) { a.err = (*PanicError)(crash) },
+		)
+		claimed = q.finishAndClaim(a)
+	}
+}
+
+// continueAfterGoexit takes the place of a worker whose handler called
+// runtime.Goexit, which ends a goroutine whatever it defers.
+func (q *DelayQueue[T]) continueAfterGoexit(a *attempt[T]) {
+	if q.finishAndClaim(a) {
+		q.handleFrom(a)
+	}
+}
+
+// finishAndClaim ends the attempt in a and does claimOrRetireLocked. After a
+// success it takes the lock once for both.
+func (q *DelayQueue[T]) finishAndClaim(a *attempt[T]) bool {
+	if a.stop != nil {
+		a.stop()
+	}
+	if a.err != nil {
+		q.handleError(a)
 	}
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.state == closed {
-		return ErrClosed
-	}
-	now := q.time.timeOf(deadline{instant: q.time.sync()})
-	for i := range items {
-		if err := items[i].check(now); err != nil {
-			return rules.BadItem(i, items[i].ID, err)
-		}
-	}
-	for i := range items {
-		item := &items[i]
-		w := write{table.KeyOf(item.ID), place{due: q.time.deadlineOf(item.DueAt)}, settings}
-		w.Traits = item.traits().Or(settings.Traits)
-		// With no limit the only error is ErrExists, which here means skipped.
-		_ = q.admitLocked(&w, &item.Value, math.MaxInt)
-	}
-	q.dispatchLocked(q.time.now())
-	return nil
+	// Only a success can still be unsettled here: handleError or Close has settled the rest.
+	q.settleLocked(a, rules.Decision{Verdict: rules.Done})
+	q.endLocked(a)
+	return q.claimOrRetireLocked(a)
 }
 
-// Reschedule makes a pending item due after delay, counted from now, whether
-// that is earlier or later than before. The item keeps its other fields and
-// goes behind those already due at the same time. An id that is unknown, or
-// only running, gives [ErrNotFound].
-func (q *DelayQueue[T]) Reschedule(id string, delay time.Duration) error {
-	return q.reschedule(id, when{delay: delay})
-}
-
-// RescheduleAt is [DelayQueue.Reschedule] for a point in time.
-func (q *DelayQueue[T]) RescheduleAt(id string, at time.Time) error {
-	return q.reschedule(id, when{at: &at})
-}
-
-func (q *DelayQueue[T]) reschedule(id string, given when) error {
-	if !isValidID(id) {
-		return rules.CheckID(id)
+// claimOrRetireLocked takes the next due item from the heap, and begins an attempt
+// for it in a. If no item is due it reports false, and the worker must end.
+func (q *DelayQueue[T]) claimOrRetireLocked(a *attempt[T]) (claimed bool) {
+	now := q.time.syncLazily()
+	if claimed = q.popLocked(now, &a.stored, &a.item); claimed {
+		q.beginLocked(a, now)
+	} else {
+		q.workers.count--
 	}
-	key := table.KeyOf(id)
-
-	q.mu.Lock()
-	var due deadline
-	now, err := q.beginWriteLocked(given, &due)
-	slot := q.pending.find(key)
-	if err != nil || slot == table.None {
-		q.mu.Unlock()
-		return cmp.Or(err, ErrNotFound)
+	q.dispatchLocked(now)
+	if q.workers.count == 0 && q.workers.gone != nil {
+		close(q.workers.gone)
+		q.workers.gone = nil
 	}
-	q.pending.move(slot, due)
-	if !q.timer.covers(due.instant, now) {
-		q.dispatchAfterWriteLocked(now)
-	}
-	q.mu.Unlock()
-	return nil
+	return claimed
 }

@@ -1,140 +1,141 @@
 package delayqueue
 
 import (
-	"math"
-	"slices"
-
+	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
-const (
-	// heapArity of 4 halves a binary heap's depth, and siblings share cache lines.
-	heapArity = 4
+// This file has the queue's data: the min-heap of pending items, and the index that
+// finds a pending or running item by its id. The queue's lock guards all of it.
 
-	// keptHeapSize is the capacity below which a heap does not shrink.
-	keptHeapSize = 4096
-)
-
-// minHeap orders items by rank, with the earliest at index 0.
-//
-// An entry carries its rank, and the heap itself tracks where each entry is, so
-// sifting touches no item.
-//
-// Invariant: for a handle in use, entries[indexes[handle]] has that handle. The
-// others form a list through indexes that starts at freeHandle.
-type minHeap struct {
-	entries    []heapEntry
-	indexes    []int32
-	freeHandle handle
+// heap holds the pending items. [backlog.Backlog] keeps them in a min-heap by due
+// time and in a hash table by id, and knows each by its slot. The values lie beside
+// it, by slot too, so that it needs no type parameter.
+type heap[T any] struct {
+	*backlog.Backlog
+	values table.Values[T]
 }
 
-// handle names an entry from push to remove, wherever it moves in between.
-type handle int32
-
-type heapEntry struct {
-	rank
-	slot   table.Slot
-	handle handle
+// findRoom returns the slot of the item that key would replace, or table.None. It also
+// reports whether the heap has room: a replacement needs none, and a new item needs
+// fewer than limit to be pending.
+//
+// It is not generic on purpose. Generic code is compiled in the user's package, which can
+// inline Find and Len only because this package has inlined them somewhere.
+func findRoom(pending *backlog.Backlog, key table.Key, limit int) (slot table.Slot, hasRoom bool) {
+	slot = pending.Find(key)
+	return slot, slot != table.None || pending.Len() < limit
 }
 
-// noItem stands for the first item of something empty. It ranks after all others.
-var noItem = heapEntry{rank: rank{never, math.MaxUint64}, slot: table.None}
+// pushLocked puts an item into the heap. It replaces the item in slot, unless that
+// is table.None. If its id has an attempt, a, the item is parked until that ends.
+func (q *DelayQueue[T]) pushLocked(item *backlog.Item, value *T, slot table.Slot, a *attempt[T]) {
+	slot = q.pending.Put(item, slot, a != nil)
+	*q.pending.values.At(slot) = *value
+	if a != nil {
+		var stored backlog.Item // its id may be an older copy of the caller's
+		q.pending.Read(slot, &stored)
+		q.setParkedLocked(a, stored.Key)
+	}
+}
 
-func (e *heapEntry) isDue(now instant) bool { return e.due <= now && e.due != never }
+// popLocked removes the item that is next to start, and copies it into stored and
+// item. It reports false if no item is due, or if the queue is paused or stopping.
+func (q *DelayQueue[T]) popLocked(now instant, stored *backlog.Item, item *Item[T]) bool {
+	if !q.mayStartLocked() {
+		return false
+	}
+	slot := q.pending.NextDue(now)
+	if slot == table.None {
+		return false
+	}
+	q.pending.Read(slot, stored)
+	item.fill(stored, q.pending.values.At(slot), q.time.calendar)
+	q.pending.Remove(slot)
+	return true
+}
 
-func earlier(a, b *heapEntry) *heapEntry {
-	if b.before(a.rank) {
-		return b
+// itemLocked returns a copy of the pending item in slot.
+func (q *DelayQueue[T]) itemLocked(slot table.Slot) (item Item[T]) {
+	var stored backlog.Item
+	q.pending.Read(slot, &stored)
+	item.fill(&stored, q.pending.values.At(slot), q.time.calendar)
+	return item
+}
+
+// setParkedLocked notes the key of the pending item that waits for a to end, or the
+// zero key for none. If another item was waiting, that one may start now.
+//
+// Only one item is pending under an id. So there is another only if the caller has
+// overwritten the bytes of its id, after which it no longer counts as the same id.
+func (q *DelayQueue[T]) setParkedLocked(a *attempt[T], key table.Key) {
+	if a.parked.ID != "" && a.parked != key {
+		q.pending.Unpark(a.parked)
+	}
+	a.parked = key
+}
+
+// attempts is the index of the running ids. It is a hash table whose buckets
+// are lists through attempt.next.
+//
+// A Go map would hash each id again, and would keep an attempt for good if the
+// caller overwrote the bytes of its id meanwhile.
+type attempts[T any] struct {
+	buckets []*attempt[T] // the length is zero or a power of two, and at least count
+	count   int
+}
+
+func (as *attempts[T]) bucketOf(key table.Key) **attempt[T] {
+	return &as.buckets[int(key.Hash)&(len(as.buckets)-1)]
+}
+
+// find returns the attempt of an id, or nil.
+func (as *attempts[T]) find(key table.Key) *attempt[T] {
+	if as.count == 0 {
+		return nil
+	}
+	a := *as.bucketOf(key)
+	for a != nil && a.stored.Key != key {
+		a = a.next
 	}
 	return a
 }
 
-func (h *minHeap) len() int { return len(h.entries) }
-
-// top returns the earliest entry, or noItem. It is valid until the heap changes.
-func (h *minHeap) top() *heapEntry {
-	if h.len() == 0 {
-		return &noItem
+func (as *attempts[T]) add(a *attempt[T]) {
+	if as.count == len(as.buckets) {
+		as.grow()
 	}
-	return &h.entries[0]
+	bucket := as.bucketOf(a.stored.Key)
+	a.next, *bucket = *bucket, a
+	as.count++
 }
 
-func (h *minHeap) push(r rank, slot table.Slot) handle {
-	e := heapEntry{r, slot, h.freeHandle}
-	if h.len() < len(h.indexes) {
-		h.freeHandle = handle(h.indexes[e.handle])
-	} else {
-		e.handle = handle(len(h.indexes))
-		h.indexes = append(h.indexes, 0)
-	}
-	h.entries = append(h.entries, e)
-	h.siftUp(h.len()-1, e)
-	return e.handle
-}
-
-func (h *minHeap) remove(at handle) {
-	i, last := int(h.indexes[at]), h.entries[h.len()-1]
-	h.entries = h.entries[:h.len()-1]
-	if i < h.len() {
-		h.sift(i, last)
-	}
-	h.indexes[at], h.freeHandle = int32(h.freeHandle), at
-	if cap(h.entries) > keptHeapSize && h.len() < cap(h.entries)/4 {
-		h.entries = slices.Clone(h.entries)
-	}
-	if h.len() == 0 && len(h.indexes) > keptHeapSize {
-		h.indexes = nil // it cannot shrink while any handle is in use
+func (as *attempts[T]) grow() {
+	old := *as
+	*as = attempts[T]{buckets: make([]*attempt[T], max(2*old.count, 1))}
+	for a := range old.all {
+		as.add(a)
 	}
 }
 
-// replace gives the entry with this handle another rank and slot.
-func (h *minHeap) replace(at handle, r rank, slot table.Slot) {
-	h.sift(int(h.indexes[at]), heapEntry{r, slot, at})
-}
-
-// children returns the entries directly below the one with this handle.
-func (h *minHeap) children(at handle) []heapEntry {
-	first := min(int(h.indexes[at])*heapArity+1, h.len())
-	return h.entries[first:min(first+heapArity, h.len())]
-}
-
-// sift puts e in the place of the entry at index i, or wherever it then belongs.
-func (h *minHeap) sift(i int, e heapEntry) {
-	if i > 0 && e.before(h.entries[parentOf(i)].rank) {
-		h.siftUp(i, e)
-	} else {
-		h.siftDown(i, e)
+func (as *attempts[T]) remove(a *attempt[T]) {
+	link := as.bucketOf(a.stored.Key)
+	for *link != a {
+		link = &(*link).next
 	}
+	*link, a.next = a.next, nil
+	as.count--
 }
 
-func parentOf(i int) int { return int(uint(i-1) / heapArity) }
-
-func (h *minHeap) siftUp(i int, e heapEntry) {
-	for ; i > 0 && e.before(h.entries[parentOf(i)].rank); i = parentOf(i) {
-		h.set(i, h.entries[parentOf(i)])
-	}
-	h.set(i, e)
-}
-
-func (h *minHeap) siftDown(i int, e heapEntry) {
-	entries := h.entries
-	for {
-		least, leastRank := i, e.rank
-		for child := i*heapArity + 1; child < min(i*heapArity+1+heapArity, len(entries)); child++ {
-			if r := entries[child].rank; r.before(leastRank) {
-				least, leastRank = child, r
+// all yields every attempt. The loop may change the next field of the one it got.
+func (as *attempts[T]) all(yield func(*attempt[T]) bool) {
+	for _, a := range as.buckets {
+		for a != nil {
+			next := a.next
+			if !yield(a) {
+				return
 			}
+			a = next
 		}
-		if least == i {
-			break
-		}
-		h.set(i, entries[least])
-		i = least
 	}
-	h.set(i, e)
-}
-
-func (h *minHeap) set(i int, e heapEntry) {
-	h.entries[i] = e
-	h.indexes[e.handle] = int32(i)
 }

@@ -2,9 +2,11 @@ package delayqueue
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
@@ -14,7 +16,7 @@ func (q *DelayQueue[T]) Get(id string) (Item[T], bool) {
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	slot := q.pending.find(key)
+	slot := q.pending.Find(key)
 	if slot == table.None {
 		return Item[T]{}, false
 	}
@@ -22,11 +24,58 @@ func (q *DelayQueue[T]) Get(id string) (Item[T], bool) {
 	return q.itemLocked(slot), true
 }
 
-// itemLocked returns a copy of the pending item in slot.
-func (q *DelayQueue[T]) itemLocked(slot table.Slot) (item Item[T]) {
-	items := &q.pending.items
-	item.fill(items.At(slot), items.Extra(slot), q.values.At(slot), q.time.calendar)
-	return item
+// walkCost is about how many items can be copied in the time that it takes to
+// find the next one in order, with some margin.
+const walkCost = 32
+
+// Upcoming returns the first n items of [DelayQueue.Pending], or all if there
+// are fewer. Its cost depends on n, not on the size of the queue, and other
+// calls never wait longer for it than for Pending.
+func (q *DelayQueue[T]) Upcoming(n int) []Item[T] {
+	if n > max(q.Len()/walkCost, walkCost) {
+		copies, calendar := q.sortedCopies()
+		return itemsOf(copies[:min(n, len(copies))], calendar)
+	}
+	return itemsOf(q.snapshot(q.pending.Earliest(n), make([]itemCopy[T], 0, max(n, 0))))
+}
+
+// Pending returns a copy of all pending items at one instant, by DueAt and then
+// in scheduling order. Other calls wait while it copies, but not while it sorts.
+func (q *DelayQueue[T]) Pending() []Item[T] { return itemsOf(q.sortedCopies()) }
+
+func (q *DelayQueue[T]) sortedCopies() ([]itemCopy[T], calendar) {
+	n := q.Len()
+	buffer := make([]itemCopy[T], n+n/16) // with room for what arrives meanwhile
+	clear(buffer)                         // takes the page faults outside the lock
+	copies, calendar := q.snapshot(q.pending.All(), buffer[:0])
+	slices.SortFunc(copies, func(a, b itemCopy[T]) int { return a.stored.Compare(b.stored.Place) })
+	return copies, calendar
+}
+
+// snapshot appends the items in slots to copies. It also returns the calendar of that
+// moment, with which the copies become Items once the lock is released.
+func (q *DelayQueue[T]) snapshot(slots iter.Seq[table.Slot], copies []itemCopy[T]) ([]itemCopy[T], calendar) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.time.sync()
+	for slot := range slots {
+		copies = append(copies, itemCopy[T]{value: *q.pending.values.At(slot)})
+		q.pending.Read(slot, &copies[len(copies)-1].stored)
+	}
+	return copies, q.time.calendar
+}
+
+type itemCopy[T any] struct {
+	stored backlog.Item
+	value  T
+}
+
+func itemsOf[T any](copies []itemCopy[T], calendar calendar) []Item[T] {
+	items := make([]Item[T], len(copies))
+	for i := range copies {
+		items[i].fill(&copies[i].stored, &copies[i].value, calendar)
+	}
+	return items
 }
 
 // RunningItem is an attempt that has started and has no outcome yet.
@@ -51,7 +100,7 @@ func (q *DelayQueue[T]) Running() []RunningItem[T] {
 	found := make([]numbered, 0, q.counts.Running)
 	for a := range q.attempts.all {
 		if a.isRunning() {
-			found = append(found, numbered{RunningItem[T]{a.item, q.time.timeOf(deadline{instant: a.startedAt})}, a.claim})
+			found = append(found, numbered{RunningItem[T]{a.item, q.time.timeOf(deadline{Instant: a.startedAt})}, a.claim})
 		}
 	}
 	q.mu.Unlock()
@@ -68,7 +117,7 @@ func (q *DelayQueue[T]) Running() []RunningItem[T] {
 func (q *DelayQueue[T]) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.pending.len()
+	return q.pending.Len()
 }
 
 // LastError returns the latest failure as a [*HandlerError], or nil if there
@@ -109,8 +158,18 @@ func (q *DelayQueue[T]) Stats() Stats {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	stats := q.counts
-	stats.Pending = q.pending.len()
-	stats.Lag = q.time.now().since(q.pending.oldest())
+	stats.Pending = q.pending.Len()
+	stats.Lag = between(q.pending.Oldest(), q.time.now())
 	stats.Overrun = q.overrunLocked()
 	return stats
+}
+
+func (q *DelayQueue[T]) overrunLocked() int {
+	n, elapsed := 0, q.time.elapsed()
+	for a := range q.attempts.all {
+		if a.isRunning() && a.stop != nil && a.timeUpAt <= elapsed {
+			n++
+		}
+	}
+	return n
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
@@ -47,12 +48,15 @@ func (i *Item[T]) traits() rules.Traits {
 	return rules.Traits{Topic: i.Topic, Priority: int(i.Priority), Timeout: i.Timeout, Attempt: i.Attempt}
 }
 
-// fill sets every field of i from the parts in which the table keeps an item.
-func (i *Item[T]) fill(e *table.Entry, extra table.Extra, value *T, calendar calendar) {
-	i.ID, i.Value = e.ID, *value
-	i.DueAt = calendar.timeOf(deadline{instant(e.Due), extra.LongAgo})
-	i.Topic, i.Priority = extra.Topic, order(e.Order).priority()
-	i.Timeout, i.Attempt = extra.Timeout, extra.Retries+1
+// fill sets every field of i from the parts in which the heap keeps an item.
+func (i *Item[T]) fill(stored *backlog.Item, value *T, calendar calendar) {
+	i.ID, i.Value, i.DueAt = stored.Key.ID, *value, calendar.timeOf(stored.Due)
+	i.Topic, i.Priority, i.Timeout, i.Attempt = stored.Topic, Priority(stored.Priority), stored.Timeout, stored.Attempt
+}
+
+// stored returns i as the heap keeps it. Its zero traits are taken from defaults.
+func (i *Item[T]) stored(defaults rules.Traits, calendar calendar) backlog.Item {
+	return backlog.Item{Key: table.KeyOf(i.ID), Place: backlog.Place{Due: calendar.deadlineOf(i.DueAt)}, Traits: i.traits().Or(defaults)}
 }
 
 // check refuses an item that may not be stored at the time now.

@@ -67,6 +67,15 @@ func (q *DelayQueue[T]) Shutdown(ctx context.Context) error {
 	return nil
 }
 
+// workersGoneLocked returns a channel that is closed when the last worker
+// retires, or nil if there is no worker.
+func (q *DelayQueue[T]) workersGoneLocked() <-chan struct{} {
+	if q.workers.count > 0 && q.workers.gone == nil {
+		q.workers.gone = make(chan struct{})
+	}
+	return q.workers.gone
+}
+
 // Close stops the queue at once. It cancels the contexts of running handlers,
 // does not wait for them and ignores their results. When it returns their items
 // are pending again with the attempt unspent, unless they were canceled or

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/delayqueue/delayqueue/internal/table"
+	"github.com/delayqueue/delayqueue/internal/backlog"
 )
 
 // PullQueue is a delay queue without a handler: any number of consumers take
@@ -61,15 +61,14 @@ func (q *PullQueue[T]) Poll() (Item[T], bool) {
 	queue.mu.Lock()
 	defer queue.mu.Unlock()
 	now := queue.time.sync()
+	var stored backlog.Item
 	var item Item[T]
-	slot := queue.nextDueLocked(now)
-	if slot != table.None {
-		item = queue.itemLocked(slot)
-		queue.pending.remove(slot)
+	taken := queue.popLocked(now, &stored, &item)
+	if taken {
 		queue.counts.Succeeded++
 	}
 	queue.dispatchLocked(now)
-	return item, slot != table.None
+	return item, taken
 }
 
 // Schedule makes value due after delay. See [DelayQueue.Schedule].

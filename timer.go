@@ -1,5 +1,132 @@
 package delayqueue
 
+import (
+	"sync"
+	"time"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
+)
+
+// This file starts items on time. dispatchLocked looks at the earliest item, and
+// either sets the one timer for it or starts a worker.
+
+// dispatchLocked wakes one consumer if an item is due, and that consumer wakes the
+// next. Otherwise it sets the timer for the earliest item.
+//
+// Whoever may have made an item ready to start calls it: the timer, Resume, each
+// consumer after it has looked for an item, and each write that the timer does not
+// cover already.
+func (q *DelayQueue[T]) dispatchLocked(now instant) {
+	due := q.pending.NextStart()
+	switch {
+	case due == never || !q.mayStartLocked():
+		q.timer.disarm()
+	case due > now && q.timer.arm(due, now):
+	case q.attempts.count == q.opts.Concurrency:
+		q.awaitStallLocked(now) // the first worker to finish takes the item
+	default:
+		q.timer.disarm()
+		q.wakeLocked(q, now)
+	}
+}
+
+// dispatchAfterWriteLocked is dispatchLocked for a write of one item. It must be
+// the write's last step, because it may release the lock for a moment.
+//
+// Goroutines that write without a rest pass the lock and the CPUs among
+// themselves, and a new worker can then wait 10 ms for its turn. So a writer that
+// finds a worker held up waits until that worker has the lock. Yielding is not
+// enough: the worker may be on a thread that waits for this writer's CPU.
+func (q *DelayQueue[T]) dispatchAfterWriteLocked(now instant) {
+	q.dispatchLocked(now)
+	if q.workers.starting && between(q.workers.startingSince, now) > workerStartLimit {
+		q.workers.started.Wait() // once, with no loop: the next worker has not been held up yet
+	}
+}
+
+// retimeLocked follows the removal of items. On the system's clock it lets the timer
+// fire for nothing, which is cheaper than to read the clock for each Cancel. But an
+// empty queue must never wake, and a fake clock's timer must never fire early.
+func (q *DelayQueue[T]) retimeLocked() {
+	if q.pending.Len() == 0 {
+		q.timer.disarm()
+	} else if !q.time.system {
+		q.dispatchLocked(q.time.now())
+	}
+}
+
+func (q *DelayQueue[T]) onTimer() (goOn bool) {
+	q.mu.Lock()
+	now := q.time.now()
+	stalledID, runningFor := q.newStallLocked(now)
+	q.timer.disarm()
+	q.dispatchLocked(now)
+	goOn = q.state != closed
+	q.mu.Unlock()
+
+	if stalledID != "" {
+		rules.LogStall(orDefault(q.opts.Logger), stalledID, runningFor)
+	}
+	return goOn
+}
+
+// workers counts the worker goroutines. One is started when an item is due and
+// ends when none is, so an idle queue has none.
+type workers struct {
+	count  int
+	claims uint64        // how many items they have claimed
+	gone   chan struct{} // made for whoever waits, and closed when count reaches zero
+
+	// stalledAt is when the workers count as stalled if they claim nothing more.
+	// Each claim moves it, and it is never once the stall has been logged.
+	stalledAt instant
+
+	// starting is true from the go statement of a worker until it has the lock.
+	// Only one worker starts at a time.
+	starting      bool
+	startingSince instant
+	started       sync.Cond // on the queue's lock; broadcast when starting ends
+}
+
+// startWorkerLocked starts a worker, unless one is on its way or all are busy.
+// A busy worker looks for the next item itself when it is done.
+func (q *DelayQueue[T]) startWorkerLocked(now instant) {
+	if !q.workers.starting && q.workers.count < q.opts.Concurrency {
+		q.workers.starting, q.workers.startingSince = true, now
+		q.workers.count++
+		go q.work()
+	}
+}
+
+// workerStartLimit is how long a new worker may take to start before writers give way.
+const workerStartLimit = 200 * time.Microsecond
+
+// awaitStallLocked is for when an item is due and every worker is busy. The timer
+// has no item to wait for then, so it waits for the time to warn of a stall.
+func (q *DelayQueue[T]) awaitStallLocked(now instant) {
+	if at := q.workers.stalledAt; at == never {
+		q.timer.disarm()
+	} else if at <= now || !q.timer.arm(at, now) {
+		signal(q.timer.fired)
+	}
+}
+
+// newStallLocked returns the oldest attempt if the workers have stalled, and
+// otherwise an empty id. It reports each stall once.
+func (q *DelayQueue[T]) newStallLocked(now instant) (id string, runningFor time.Duration) {
+	if q.attempts.count < q.opts.Concurrency || now < q.workers.stalledAt || q.pending.NextStart() > now || !q.mayStartLocked() {
+		return "", 0
+	}
+	q.workers.stalledAt = never
+	var oldest *attempt[T]
+	for a := range q.attempts.all {
+		if oldest == nil || a.claim < oldest.claim {
+			oldest = a
+		}
+	}
+	return oldest.item.ID, between(oldest.startedAt, now)
+}
+
 // timer is the queue's one timer and the goroutine that answers it. The
 // queue's lock guards it, so it is armed by the time the call that changed the
 // schedule returns, and a mock clock that is advanced next cannot miss it.
@@ -68,7 +195,7 @@ func (t *timer) armLoosely(due, now instant) {
 	case t.armedAt == never:
 		t.reset(due, now)
 	case due < t.armedAt:
-		t.reset(due-instant(due.since(now)/8), now)
+		t.reset(due-instant(between(now, due)/8), now)
 	}
 }
 
@@ -81,7 +208,7 @@ func (t *timer) covers(due, now instant) bool {
 
 func (t *timer) reset(due, now instant) {
 	t.armedAt = due
-	sleep := min(due.since(now), t.time.maxSleep)
+	sleep := min(between(now, due), t.time.maxSleep)
 	if t.timer == nil {
 		t.timer = t.time.afterFunc(sleep, func() { signal(t.fired) })
 	} else {

@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import "github.com/delayqueue/delayqueue/internal/table"
 
@@ -15,11 +15,11 @@ const lookAheadLimit = 64
 // batch describes the items that a lane fetched last.
 type batch struct {
 	left int     // how many more may be taken before the next batch is fetched
-	span instant // from the first one's due time to the last one's
+	span Instant // from the first one's due time to the last one's
 }
 
 // aboutToTake is called before the removal of a first item that is due.
-func (l *lane) aboutToTake(now instant) {
+func (l *lane) aboutToTake(now Instant) {
 	if l.batch.left == 0 && l.hasSeveral() {
 		l.lookAhead(now)
 	}
@@ -33,7 +33,7 @@ func (l *lane) hasSeveral() bool {
 
 // lookAhead finds the next due items by unlinking them, and links them in again
 // as a chain of their own.
-func (l *lane) lookAhead(now instant) {
+func (l *lane) lookAhead(now Instant) {
 	start := l.first.due
 	l.prefetchHeads(start + l.batch.span) // a guess: this batch is like the last
 
@@ -49,7 +49,7 @@ func (l *lane) lookAhead(now instant) {
 
 // prefetchHeads fetches the heads of chains that are due by end, and then the
 // item after each, which takes its place in the heap.
-func (l *lane) prefetchHeads(end instant) {
+func (l *lane) prefetchHeads(end Instant) {
 	if l.heads.len() == 0 {
 		return
 	}

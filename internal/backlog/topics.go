@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"slices"
@@ -8,7 +8,7 @@ import (
 )
 
 // topics is the part of the backlog that enforces ConcurrencyPerTopic. A queue
-// without that option has a nil *topics, on which clear and addAttempts do nothing.
+// without that option has a nil *topics, on which clear does nothing.
 //
 // Each topic keeps its items in lanes of its own, and only the first item of
 // each lane is in a heap here. When a topic fills up or gets room again, at most
@@ -69,13 +69,10 @@ func (ts *topics) named(name string) *topic {
 	return t
 }
 
-// addAttempts counts attempts that have begun or, if n is negative, ended.
 func (ts *topics) addAttempts(name string, n int) {
-	if ts != nil && name != "" {
-		t := ts.named(name)
-		t.attempts += n
-		t.refile()
-	}
+	t := ts.named(name)
+	t.attempts += n
+	t.refile()
 }
 
 // refile follows each change to t's attempts or to the first item of one of its

@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"slices"
@@ -27,7 +27,7 @@ func TestHeapAgreesWithSorting(t *testing.T) {
 		ranks   [n]rank
 	)
 	draw := func(i int) (rank, table.Slot) {
-		ranks[i] = rank{instant(rng.IntN(n/4) - 100), order(i)}
+		ranks[i] = rank{Instant(rng.IntN(n/4) - 100), order(i)}
 		return ranks[i], table.Slot(i)
 	}
 	for i := range n {

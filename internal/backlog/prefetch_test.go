@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"strconv"
@@ -17,7 +17,7 @@ func TestLookingAheadKeepsTheOrderAndTheItems(t *testing.T) {
 	for _, name := range []string{"ascending", "descending", "random"} {
 		for _, topics := range []int{0, 3, n / 2} {
 			values, want := new(table.Values[int]), map[string]plainItem{}
-			b := testBacklog{newBacklog(values, min(topics, 1)), values}
+			b := testBacklog{New(values, min(topics, 1)), values}
 			for i := range n {
 				it := plainItem{id: strconv.Itoa(i), due: dueOrders[name](rng, i), sequence: i}
 				want[it.id] = it
@@ -30,13 +30,13 @@ func TestLookingAheadKeepsTheOrderAndTheItems(t *testing.T) {
 				if _, pending := want[sorted[i].id]; !pending {
 					continue
 				}
-				slot := b.nextDue(instant(sorted[i+rng.IntN(2*lookAheadLimit)].due))
+				slot := b.NextDue(Instant(sorted[i+rng.IntN(2*lookAheadLimit)].due))
 				require.Equal(t, sorted[i], b.plainItem(slot), "%s, %d topics", name, topics)
-				b.remove(slot)
+				b.Remove(slot)
 
 				// An item that has been fetched can still be canceled.
-				if id := sorted[i+1+rng.IntN(lookAheadLimit)].id; i%4 == 0 && b.find(table.KeyOf(id)) != table.None {
-					b.remove(b.find(table.KeyOf(id)))
+				if id := sorted[i+1+rng.IntN(lookAheadLimit)].id; i%4 == 0 && b.Find(table.KeyOf(id)) != table.None {
+					b.Remove(b.Find(table.KeyOf(id)))
 					delete(want, id)
 				}
 			}

@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"iter"
@@ -6,12 +6,12 @@ import (
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
-// earliest yields the first n items by rank, at a cost that depends on n alone.
+// Earliest yields the slots of the first n items by Place, at a cost that depends on n alone.
 //
 // The heaps, chains and loose items form a forest in which each item precedes all that are
 // below it. So the next item in order is always a root, or directly below one
 // that has been yielded.
-func (b *backlog) earliest(n int) iter.Seq[table.Slot] {
+func (b *Backlog) Earliest(n int) iter.Seq[table.Slot] {
 	return func(yield func(table.Slot) bool) {
 		var candidates minHeap
 		visit := func(slot table.Slot) {
@@ -20,7 +20,7 @@ func (b *backlog) earliest(n int) iter.Seq[table.Slot] {
 			}
 		}
 		b.visitRoots(visit)
-		for range min(n, b.len()) {
+		for range min(n, b.Len()) {
 			next := *candidates.top()
 			if !yield(next.slot) {
 				return
@@ -31,7 +31,7 @@ func (b *backlog) earliest(n int) iter.Seq[table.Slot] {
 	}
 }
 
-func (b *backlog) visitRoots(visit func(table.Slot)) {
+func (b *Backlog) visitRoots(visit func(table.Slot)) {
 	for i := range b.lanes {
 		visit(b.lanes[i].first.slot)
 		if b.topics != nil {
@@ -41,7 +41,7 @@ func (b *backlog) visitRoots(visit func(table.Slot)) {
 }
 
 // visitBelow visits the items directly below slot, and perhaps None.
-func (b *backlog) visitBelow(slot table.Slot, visit func(table.Slot)) {
+func (b *Backlog) visitBelow(slot table.Slot, visit func(table.Slot)) {
 	visitChildren := func(heap *minHeap, at handle) {
 		for _, child := range heap.children(at) {
 			visit(child.slot)

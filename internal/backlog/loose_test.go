@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"math"
@@ -13,12 +13,12 @@ import (
 
 func TestSortedSlotsAgreeWithSorting(t *testing.T) {
 	rng := seeded.Rand(t)
-	for name, due := range map[string]func(i int) instant{
-		"equal":             func(int) instant { return -5 },
-		"one per bucket":    func(i int) instant { return instant(i) },
-		"just over":         func(i int) instant { return instant(i + min(i, 1)) },
-		"any":               func(int) instant { return instant(rng.Uint64()) },
-		"bunched, outliers": func(i int) instant { return []instant{math.MinInt64, never, instant(rng.IntN(50))}[min(i, 2)] },
+	for name, due := range map[string]func(i int) Instant{
+		"equal":             func(int) Instant { return -5 },
+		"one per bucket":    func(i int) Instant { return Instant(i) },
+		"just over":         func(i int) Instant { return Instant(i + min(i, 1)) },
+		"any":               func(int) Instant { return Instant(rng.Uint64()) },
+		"bunched, outliers": func(i int) Instant { return []Instant{math.MinInt64, Never, Instant(rng.IntN(50))}[min(i, 2)] },
 	} {
 		for _, n := range []int{1, scanLimit + 1, looseLimit} {
 			var items []heapEntry

@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import "github.com/delayqueue/delayqueue/internal/table"
 
@@ -7,7 +7,7 @@ import "github.com/delayqueue/delayqueue/internal/table"
 // Items are linked into sorted chains, and only the head of each chain is in the
 // heap. With one fixed delay every item extends the same chain, so adding,
 // removing and taking cost O(1). Items that would break the order are loose until
-// they make a chain of their own: see lane_loose.go.
+// they make a chain of their own: see loose.go.
 //
 // Invariant: an entry's Next leads to a later item of the same chain, or is None.
 // Its Prev leads back. A head and a loose item have nothing to lead back to, so
@@ -25,7 +25,7 @@ type lane struct {
 	first heapEntry
 
 	topic *topic // nil unless the lane belongs to one
-	batch batch  // see lane_prefetch.go
+	batch batch  // see prefetch.go
 }
 
 // A negative Prev is odd for a head and even for a loose item.
@@ -35,7 +35,7 @@ func isHead(prev table.Slot) bool     { return prev < 0 && ^prev%2 == 0 }
 func handleOf(prev table.Slot) handle { return handle(^prev >> 1) }
 func indexOf(prev table.Slot) int     { return int(^prev >> 1) }
 
-func rankOf(e *table.Entry) rank { return rank{instant(e.Due), order(e.Order)} }
+func rankOf(e *table.Entry) rank { return rank{Instant(e.Due), order(e.Order)} }
 
 func newLane(items *table.Table, topic *topic) lane {
 	return lane{items: items, tail: table.None, earliestLoose: noItem, first: noItem, topic: topic}

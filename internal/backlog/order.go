@@ -1,16 +1,17 @@
-package delayqueue
+package backlog
 
-// order breaks ties between equal due times. It is an item's sequence number,
-// with two more facts in the bits below:
+// order breaks ties between equal due times. Its high bits are the item's sequence
+// number, which grows with each write. Its low four bits say which lane belongs to the
+// item's priority, and which lane the item is in now. Those two differ while it is parked.
 //
-//	sequence<<4 | the lane of its priority<<2 | the lane that it is in
+//	sequence<<4 | the priority's lane<<2 | the current lane
 //
-// Sharing the word keeps an entry small, and the sequence still lasts 350 years
-// at 100 million items a second.
+// Sharing one word keeps an entry small. The sequence still lasts 350 years at 100
+// million items a second.
 type order uint64
 
 // There is a lane for each priority, highest first. Then comes blockedLane, for
-// what may not start. In backlog.lanes that means parked items, and in
+// what may not start. In Backlog.lanes that means parked items, and in
 // topics.firsts the items of full topics.
 const (
 	priorityCount = 3
@@ -21,12 +22,11 @@ const (
 const (
 	sequenceStep order = laneCount * laneCount
 
-	// newest asks the backlog for the next sequence number.
-	newest order = 0
+	highestPriority = 1
 )
 
-func newOrder(sequence order, priority Priority, parked bool) order {
-	own := order(PriorityHigh - priority) // the priority is kept as the number of its lane
+func newOrder(sequence order, priority int, parked bool) order {
+	own := order(highestPriority - priority) // the priority is kept as the number of its lane
 	if parked {
 		return sequence + own*laneCount + blockedLane
 	}
@@ -35,14 +35,14 @@ func newOrder(sequence order, priority Priority, parked bool) order {
 
 func (o order) withSequence(sequence order) order { return sequence + o%sequenceStep }
 
-func (o order) sequence() order    { return o - o%sequenceStep }
-func (o order) priority() Priority { return PriorityHigh - Priority(o/laneCount%laneCount) }
-func (o order) lane() int          { return int(o % laneCount) }
+func (o order) sequence() order { return o - o%sequenceStep }
+func (o order) priority() int   { return highestPriority - int(o/laneCount%laneCount) }
+func (o order) lane() int       { return int(o % laneCount) }
 
 // rank places an item in time: by due time, then by scheduling order. No two
 // items have the same rank.
 type rank struct {
-	due   instant
+	due   Instant
 	order order
 }
 

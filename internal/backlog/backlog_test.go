@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"cmp"
@@ -39,7 +39,7 @@ func TestBacklogAgreesWithAMapAndSorting(t *testing.T) {
 			for _, phase := range []struct{ steps, putPercent int }{{9000, 95}, {20_000, 3}, {2000, 70}} {
 				for range phase.steps {
 					key := table.KeyOf(strconv.Itoa(rng.IntN(7000)))
-					slot := b.find(key)
+					slot := b.Find(key)
 					if _, exists := want[key.ID]; exists != (slot != table.None) {
 						require.FailNow(t, "find is wrong", "id %s", key.ID)
 					}
@@ -50,7 +50,7 @@ func TestBacklogAgreesWithAMapAndSorting(t *testing.T) {
 						it.put(b, slot, rng.IntN(50) == 0)
 					} else if slot != table.None {
 						delete(want, key.ID)
-						b.remove(slot)
+						b.Remove(slot)
 					}
 				}
 				checkLanes(t, b)
@@ -58,12 +58,12 @@ func TestBacklogAgreesWithAMapAndSorting(t *testing.T) {
 			}
 
 			for id := range want {
-				b.unpark(table.KeyOf(id))
+				b.Unpark(table.KeyOf(id))
 			}
 			var taken []plainItem
-			for slot := b.nextDue(never); slot != table.None; slot = b.nextDue(never) {
+			for slot := b.NextDue(Never); slot != table.None; slot = b.NextDue(Never) {
 				taken = append(taken, b.plainItem(slot))
-				if b.remove(slot); len(taken)%(5*lookAheadLimit+1) == 1 {
+				if b.Remove(slot); len(taken)%(5*lookAheadLimit+1) == 1 {
 					checkLanes(t, b)
 				}
 			}
@@ -93,11 +93,16 @@ func TestBacklogCompactsAsItThinsOut(t *testing.T) {
 	for i := range n {
 		plainItem{id: strconv.Itoa(i), due: i}.put(b, table.None, false)
 	}
+	sparseRemovals := 0
 	for _, i := range seeded.Rand(t).Perm(n)[kept:] {
-		b.remove(b.find(table.KeyOf(strconv.Itoa(i))))
+		b.Remove(b.Find(table.KeyOf(strconv.Itoa(i))))
+		if sparseRemovals++; !b.items.Sparse() {
+			sparseRemovals = 0
+		}
+		// Each removal moves two items, and moving the items of one chunk ends the sparseness.
+		require.Less(t, sparseRemovals, 512)
 	}
-	assert.False(t, b.items.Sparse())
-	assert.Equal(t, kept, b.len())
+	assert.Equal(t, kept, b.Len())
 	checkLanes(t, b)
 }
 
@@ -106,31 +111,31 @@ func (it plainItem) put(b testBacklog, slot table.Slot, parked bool) {
 }
 
 func (it plainItem) putInTopic(b testBacklog, slot table.Slot, topic string, parked bool) {
-	w := write{key: table.KeyOf(it.id), place: place{due: deadline{instant: instant(it.due)}}}
+	w := Item{Key: table.KeyOf(it.id), Place: Place{Due: Deadline{Instant: Instant(it.due)}}}
 	w.Traits = rules.Traits{Topic: topic, Priority: it.priority, Attempt: 1}
-	slot = b.put(&w, slot, parked)
+	slot = b.Put(&w, slot, parked)
 	*b.values.At(slot) = it.sequence
 }
 
 // testBacklog keeps each item's sequence as its value.
 type testBacklog struct {
-	*backlog
+	*Backlog
 	values *table.Values[int]
 }
 
 func newTestBacklog() testBacklog {
 	values := new(table.Values[int])
-	return testBacklog{newBacklog(values, 0), values}
+	return testBacklog{New(values, 0), values}
 }
 
 func (b testBacklog) plainItem(slot table.Slot) plainItem {
 	e := b.items.At(slot)
-	return plainItem{e.ID, int(e.Due), *b.values.At(slot), int(order(e.Order).priority())}
+	return plainItem{e.ID, int(e.Due), *b.values.At(slot), order(e.Order).priority()}
 }
 
 func (b testBacklog) plainItems(n int) []plainItem {
 	var items []plainItem
-	for slot := range b.earliest(n) {
+	for slot := range b.Earliest(n) {
 		items = append(items, b.plainItem(slot))
 	}
 	return items
@@ -179,5 +184,5 @@ func checkLanes(t *testing.T, b testBacklog) {
 		}
 		require.True(t, tailSeen, "the tail ends a chain")
 	}
-	require.Equal(t, b.len(), reached)
+	require.Equal(t, b.Len(), reached)
 }

@@ -1,4 +1,4 @@
-package delayqueue
+package backlog
 
 import (
 	"math/bits"

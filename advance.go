@@ -89,11 +89,11 @@ func (q *DelayQueue[T]) disarmForNextStart() time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.timer.disarm()
-	next := q.pending.nextStart()
+	next := q.pending.NextStart()
 	if next == never || !q.mayStartLocked() {
 		return math.MaxInt64
 	}
-	return next.since(q.time.now())
+	return between(q.time.now(), next)
 }
 
 // advanceError says what Advance was waiting for when ctx ended.
