@@ -25,5 +25,4 @@ issues:
   max-same-issues: 0
 
 run:
-  build-tags: [released]
   allow-parallel-runners: true

@@ -1,8 +1,7 @@
-package delayqueue_test
+package delayqueue
 
 import (
-	"math"
-	"strconv"
+	"context"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -11,232 +10,163 @@ import (
 	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/delayqueue/delayqueue"
 )
 
-// wallClock is the time of day as a fixture's queue sees it.
-type wallClock struct {
-	base     clock.Clock
+// steppedQueue is a queue whose wall clock a test can step while its monotonic clock runs on.
+type steppedQueue struct {
+	*DelayQueue[string]
+	t        *testing.T
+	runs     chan Item[string]
 	skew     atomic.Int64
 	readings atomic.Int64
 }
 
-func wallClockOf(f *fixture) *wallClock {
-	w := &wallClock{base: f.clock}
-	delayqueue.SkewWallClock(f.DelayQueue, func() time.Duration {
-		w.readings.Add(1)
-		return time.Duration(w.skew.Load())
+// withSteps runs test in a bubble. With a nil Clock the queue follows the bubble's time.
+func withSteps(t *testing.T, opts Options[string], test func(*testing.T, *steppedQueue)) {
+	synctest.Test(t, func(t *testing.T) {
+		q := &steppedQueue{t: t, runs: make(chan Item[string], 10)}
+		var err error
+		q.DelayQueue, err = New(func(_ context.Context, item Item[string]) error { q.runs <- item; return nil }, &opts)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, q.Close()) }()
+		q.skewBy(func() time.Duration { return time.Duration(q.skew.Load()) })
+		test(t, q)
 	})
-	return w
 }
 
-func (w *wallClock) step(d time.Duration) { w.skew.Add(int64(d)) }
-func (w *wallClock) now() time.Time       { return w.base.Now().Add(time.Duration(w.skew.Load())) }
+func onBothClocks(t *testing.T, opts Options[string], test func(*testing.T, *steppedQueue)) {
+	withSteps(t, opts, test)
+	opts.Clock = clock.NewMock()
+	withSteps(t, opts, test)
+}
+
+func (q *steppedQueue) skewBy(skew func() time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	read := q.time.read
+	q.time.read = func() (time.Time, time.Duration) {
+		q.readings.Add(1)
+		wall, elapsed := read()
+		return wall.Add(skew()), elapsed
+	}
+}
+
+func (q *steppedQueue) step(d time.Duration) { q.skew.Add(int64(d)) }
+
+func (q *steppedQueue) wallTime() time.Time {
+	return q.time.clock.Now().Add(time.Duration(q.skew.Load()))
+}
+
+// pass lets time go by. It does not call Advance, which would cover for a timer that is not set.
+func (q *steppedQueue) pass(d time.Duration) {
+	if mock, ok := q.opts.Clock.(*clock.Mock); ok {
+		mock.Add(d)
+	} else {
+		time.Sleep(d)
+	}
+	synctest.Wait()
+}
+
+func (q *steppedQueue) dueAt(id string) time.Time {
+	item, found := q.Get(id)
+	require.True(q.t, found)
+	return item.DueAt
+}
 
 func TestTimeIsMonotonicByDefault(t *testing.T) {
 	for _, step := range []time.Duration{24 * time.Hour, -24 * time.Hour} {
-		onBothClocks(t, options{Concurrency: 1}, func(t *testing.T, f *fixture) {
-			wall := wallClockOf(f)
-			require.NoError(t, f.ScheduleAt("before", "", wall.now().Add(time.Minute)))
+		onBothClocks(t, Options[string]{Concurrency: 1}, func(t *testing.T, q *steppedQueue) {
+			require.NoError(t, q.ScheduleAt("before", "", q.wallTime().Add(time.Minute)))
 
-			wall.step(step)
-			due := wall.now().Add(time.Minute)
-			require.NoError(t, f.ScheduleAt("after", "", due))
-			assert.Equal(t, due, f.get("before").DueAt, "the same deadline on the new clock")
+			q.step(step)
+			due := q.wallTime().Add(time.Minute)
+			require.NoError(t, q.ScheduleAt("after", "", due))
+			assert.Equal(t, due, q.dueAt("before"), "the same deadline on the new clock")
 
-			f.advance(time.Minute - 1)
-			assert.Empty(t, f.runs())
-			f.advance(1)
-			assert.Equal(t, []string{"before", "after"}, f.runIDs())
+			q.pass(time.Minute - 1)
+			assert.Empty(t, q.runs)
+			q.pass(1)
+			require.Len(t, q.runs, 2)
+			assert.Equal(t, "before", (<-q.runs).ID)
 		})
 	}
 }
 
 func TestTimeOfDayIsCurrentOnEveryPath(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		wall := wallClockOf(f)
-		f.schedule("a", time.Minute)
+	onBothClocks(t, Options[string]{}, func(t *testing.T, q *steppedQueue) {
+		require.NoError(t, q.Schedule("a", "", time.Minute))
 		for name, dueAt := range map[string]func(want time.Time) time.Time{
-			"Get":      func(time.Time) time.Time { return f.get("a").DueAt },
-			"Pending":  func(time.Time) time.Time { return f.Pending()[0].DueAt },
-			"Upcoming": func(time.Time) time.Time { return f.Upcoming(1)[0].DueAt },
+			"Get":      func(time.Time) time.Time { return q.dueAt("a") },
+			"Pending":  func(time.Time) time.Time { return q.Pending()[0].DueAt },
+			"Upcoming": func(time.Time) time.Time { return q.Upcoming(1)[0].DueAt },
 			"RescheduleAt": func(want time.Time) time.Time {
-				require.NoError(t, f.RescheduleAt("a", want))
-				return f.get("a").DueAt
+				require.NoError(t, q.RescheduleAt("a", want))
+				return q.dueAt("a")
 			},
 			"Restore": func(want time.Time) time.Time {
-				require.NoError(t, f.Restore([]item{{ID: "a", DueAt: want}}))
-				return f.get("a").DueAt
+				require.NoError(t, q.Restore([]Item[string]{{ID: "a", DueAt: want}}))
+				return q.dueAt("a")
 			},
 		} {
-			wall.step(time.Hour)
-			want := wall.now().Add(time.Minute)
+			q.step(time.Hour)
+			want := q.wallTime().Add(time.Minute)
 			assert.Equal(t, want, dueAt(want), name)
 		}
-		wall.step(time.Hour)
-		f.advance(time.Minute)
-		assert.Equal(t, wall.now(), f.runs()[0].DueAt, "in the handler")
+		q.step(time.Hour)
+		q.pass(time.Minute)
+		assert.Equal(t, q.wallTime(), (<-q.runs).DueAt, "in the handler")
 	})
 }
 
 func TestTimeIgnoresAnInterruptedReading(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.schedule("a", time.Minute)
-		want, readings := f.get("a").DueAt, 0
-		delayqueue.SkewWallClock(f.DelayQueue, func() time.Duration {
+	onBothClocks(t, Options[string]{}, func(t *testing.T, q *steppedQueue) {
+		require.NoError(t, q.Schedule("a", "", time.Minute))
+		want, readings := q.dueAt("a"), 0
+		q.skewBy(func() time.Duration {
 			if readings++; readings <= 2 {
 				return -time.Second
 			}
 			return 0
 		})
-		assert.Equal(t, want, f.get("a").DueAt)
-	})
-}
-
-func TestTimeKeepsEqualInstantsEqualOnTheRealClock(t *testing.T) {
-	q, err := delayqueue.NewPull[string](nil)
-	require.NoError(t, err)
-	defer func() { require.NoError(t, q.Close()) }()
-
-	at := time.Now().Add(time.Hour)
-	forms := []time.Time{at, at.Round(0), at.UTC()}
-	for i := range 300 {
-		require.NoError(t, q.ScheduleAt(strconv.Itoa(i), "", forms[i%len(forms)]))
-	}
-	for i, it := range q.Pending() {
-		require.Equal(t, strconv.Itoa(i), it.ID)
-		require.True(t, it.DueAt.Equal(at), "%v is not %v", it.DueAt, at)
-	}
-}
-
-func TestTimesLongAgoAreKeptAndOrdered(t *testing.T) {
-	onBothClocks(t, options{Concurrency: 1}, func(t *testing.T, f *fixture) {
-		f.Pause()
-		years := []int{1900, 1, 1500, -5000}
-		for _, y := range years {
-			at := time.Date(y, 2, 3, 4, 5, 6, 7, time.UTC)
-			require.NoError(t, f.ScheduleAt(strconv.Itoa(y), "", at))
-			assert.True(t, f.get(strconv.Itoa(y)).DueAt.Equal(at), "year %d", y)
-		}
-		f.advance(90 * year)
-		assert.EqualValues(t, int64(math.MaxInt64), f.Stats().Lag)
-		f.Resume()
-		assert.Equal(t, []string{"-5000", "1", "1500", "1900"}, f.runIDs())
-	})
-}
-
-func TestTimeBeyondTheQueuesRangeIsNeverEarly(t *testing.T) {
-	onMock(t, options{}, func(t *testing.T, f *fixture, _ *clock.Mock) {
-		f.advance(250 * year)
-		f.schedule("a", 100*year)
-		f.advance(50 * year)
-		require.NoError(t, f.ScheduleAt("b", "", time.Unix(0, 0)))
-		assert.Equal(t, []string{"b"}, f.runIDs())
+		assert.Equal(t, want, q.dueAt("a"))
 	})
 }
 
 func TestWallClockFollowsAStepWithinASecond(t *testing.T) {
-	onSystemClock(t, options{WallClock: true}, func(t *testing.T, f *fixture) {
-		wall := wallClockOf(f)
-		f.schedule("a", time.Hour)
-		due := f.get("a").DueAt
+	withSteps(t, Options[string]{WallClock: true}, func(t *testing.T, q *steppedQueue) {
+		require.NoError(t, q.Schedule("a", "", time.Hour))
+		due := q.dueAt("a")
 
-		wall.step(-time.Hour)
-		f.advance(90 * time.Minute)
-		assert.Empty(t, f.runs())
-		assert.Equal(t, due, f.get("a").DueAt)
+		q.step(-time.Hour)
+		q.pass(90 * time.Minute)
+		assert.Equal(t, due, q.dueAt("a"))
 
-		wall.step(time.Hour)
-		f.advance(time.Second)
-		require.Len(t, f.runs(), 1)
-		assert.Equal(t, due, f.runs()[0].DueAt)
+		q.step(time.Hour)
+		q.pass(time.Second)
+		require.Len(t, q.runs, 1)
+		assert.Equal(t, due, (<-q.runs).DueAt)
 	})
 }
 
 func TestWallClockWakesOnlyWhileAnItemWaits(t *testing.T) {
-	onBothClocks(t, options{WallClock: true}, func(t *testing.T, f *fixture) {
-		wall := wallClockOf(f)
+	onBothClocks(t, Options[string]{WallClock: true}, func(t *testing.T, q *steppedQueue) {
 		wakeUps := func() int64 {
-			before := wall.readings.Load()
-			f.advance(time.Minute)
-			return wall.readings.Load() - before
+			before := q.readings.Load()
+			q.pass(time.Minute)
+			return q.readings.Load() - before
 		}
 		assert.Zero(t, wakeUps(), "new")
 
-		f.schedule("a", time.Hour)
-		if _, mock := f.clock.(*clock.Mock); mock {
+		require.NoError(t, q.Schedule("a", "", time.Hour))
+		if q.opts.Clock != nil {
 			assert.Zero(t, wakeUps(), "a mock is never polled")
 		} else {
 			assert.EqualValues(t, 60, wakeUps())
 		}
-		f.Pause()
+		q.Pause()
 		assert.Zero(t, wakeUps(), "paused")
-		f.Resume()
-		f.Cancel("a")
+		q.Resume()
+		q.Cancel("a")
 		assert.Zero(t, wakeUps(), "emptied")
-	})
-}
-
-// spyClock is a fake clock that shows how the queue uses it.
-type spyClock struct {
-	*clock.Mock
-	timers, firings atomic.Int64
-	beforeArming    func()
-	mute            bool // its timers do nothing
-}
-
-func newSpyClock() *spyClock { return &spyClock{Mock: clock.NewMock()} }
-
-func (c *spyClock) AfterFunc(d time.Duration, fn func()) *clock.Timer {
-	c.timers.Add(1)
-	if c.beforeArming != nil {
-		c.beforeArming()
-	}
-	return c.Mock.AfterFunc(d, func() {
-		if c.firings.Add(1); !c.mute {
-			fn()
-		}
-	})
-}
-
-func onSpyClock(t *testing.T, test func(*testing.T, *fixture, *spyClock)) {
-	synctest.Test(t, func(t *testing.T) {
-		spy := newSpyClock()
-		test(t, newFixture(t, options{Clock: spy}, spy.Add), spy)
-	})
-}
-
-func TestOneTimerFiresOncePerDeadline(t *testing.T) {
-	onSpyClock(t, func(t *testing.T, f *fixture, spy *spyClock) {
-		for i := range 100 {
-			f.schedule(strconv.Itoa(i), time.Duration(5-i%5)*time.Hour)
-		}
-		f.advance(24 * time.Hour)
-		assert.Len(t, f.runs(), 100)
-		assert.EqualValues(t, 1, spy.timers.Load())
-		assert.EqualValues(t, 5, spy.firings.Load())
-	})
-}
-
-func TestTimerSurvivesAJumpWhileItIsArmed(t *testing.T) {
-	for _, jump := range []time.Duration{40 * time.Second, time.Minute} {
-		onSpyClock(t, func(t *testing.T, f *fixture, spy *spyClock) {
-			spy.beforeArming = func() { spy.Add(jump) }
-			f.schedule("a", time.Minute)
-			f.advance(time.Minute - jump)
-			assert.Len(t, f.runs(), 1)
-		})
-	}
-}
-
-func TestWaitIdleReadsTheClockItself(t *testing.T) {
-	onSpyClock(t, func(t *testing.T, f *fixture, spy *spyClock) {
-		spy.mute = true
-		f.schedule("a", time.Minute)
-		f.advance(time.Minute)
-		require.Empty(t, f.runs())
-		require.NoError(t, f.WaitIdle(t.Context()))
-		assert.EqualValues(t, 1, f.Stats().Succeeded)
 	})
 }

@@ -2,206 +2,148 @@ package delayqueue_test
 
 import (
 	"context"
-	"runtime"
+	"fmt"
+	"log/slog"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
-	"weak"
 
 	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
-func TestNeverEarly(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.schedule("later", time.Hour)
-		f.schedule("sooner", time.Minute, low)
-		f.schedule("urgent", 2*time.Hour, high)
+// This file tests the main promises as a user would. The awkward cases are in
+// internal/tests/inprocess, and internal/tests/model compares random runs with a model.
 
-		f.advance(time.Minute - 1)
-		assert.Empty(t, f.runs())
-		f.advance(1)
-		assert.Equal(t, []string{"sooner"}, f.runIDs())
-		f.advance(59 * time.Minute)
-		assert.Equal(t, []string{"sooner", "later"}, f.runIDs())
-	})
-}
-
-func TestNeverEarlyWhenTheClockIsSetBack(t *testing.T) {
-	onMock(t, options{Concurrency: 1}, func(t *testing.T, f *fixture, mock *clock.Mock) {
-		finish := f.hold()
-		f.schedule("first", time.Minute)
-		f.schedule("was due", time.Minute)
-		f.advance(time.Minute)
-
-		mock.Set(mock.Now().Add(-time.Hour))
-		finish(nil)
-		f.advance(time.Hour - 1)
-		assert.Equal(t, []string{"first"}, f.runIDs())
-		f.advance(1)
-		assert.Equal(t, []string{"first", "was due"}, f.runIDs())
-	})
-}
-
-func TestOrderIsPriorityThenDueTimeThenScheduling(t *testing.T) {
-	onBothClocks(t, options{Concurrency: 1}, func(t *testing.T, f *fixture) {
-		f.Pause()
-		f.schedule("low", time.Second, low)
-		f.schedule("tie z", 3*time.Second)
-		f.schedule("tie a", 3*time.Second)
-		f.schedule("normal", 2*time.Second)
-		f.schedule("high", 4*time.Second, high)
-
-		byTime := []string{"low", "normal", "tie z", "tie a", "high"}
-		assert.Equal(t, byTime, idsOf(f.Pending()))
-		assert.Equal(t, byTime[:3], idsOf(f.Upcoming(3)))
-		assert.Equal(t, byTime, idsOf(f.Upcoming(1<<30)))
-		assert.Empty(t, f.Upcoming(-1))
-
-		f.advance(time.Hour)
-		f.Resume()
-		assert.Equal(t, []string{"high", "normal", "tie z", "tie a", "low"}, f.runIDs())
-	})
-}
-
-func TestOrderHoldsOverAJumpForward(t *testing.T) {
-	onBothClocks(t, options{Concurrency: 1}, func(t *testing.T, f *fixture) {
-		want := make([]string, 2000)
-		for i := range want {
-			second := i * 7919 % len(want)
-			want[second] = strconv.Itoa(second)
-			f.schedule(want[second], time.Duration(1+second)*time.Second)
-		}
-		f.advance(time.Hour)
-		assert.Equal(t, want, f.runIDs())
-	})
-}
-
-func TestSnapshotIsACopy(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.schedule("a", time.Hour)
-		f.Pending()[0].Value = "changed"
-		f.Upcoming(1)[0].Value = "changed"
-		assert.Equal(t, "a", f.get("a").Value)
-	})
-}
-
-func TestOverrideReplacesTheWholeItem(t *testing.T) {
-	onBothClocks(t, options{Retry: retrying(3)}, func(t *testing.T, f *fixture) {
-		f.outcome = returning(errBoom)
-		f.schedule("a", 0, high, delayqueue.WithTopic("old"), delayqueue.WithTimeout(time.Second))
-		require.Equal(t, 2, f.get("a").Attempt)
-
-		require.NoError(t, f.Schedule("a", "new", time.Hour))
-		want := item{ID: "a", Value: "new", DueAt: f.clock.Now().Add(time.Hour), Attempt: 1}
-		assert.Equal(t, []item{want}, f.Pending())
-		f.advance(time.Hour)
-		assert.Equal(t, []item{want}, f.runs()[1:])
-	})
-}
-
-func TestOverrideIsRefusedByIfAbsent(t *testing.T) {
-	onBothClocks(t, options{Retry: retrying(2)}, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		f.schedule("running", 0, delayqueue.IfAbsent())
-		f.schedule("pending", time.Hour, delayqueue.IfAbsent())
-		for _, id := range []string{"running", "pending"} {
-			assert.ErrorIs(t, f.Schedule(id, "new", 0, delayqueue.IfAbsent()), delayqueue.ErrExists)
-		}
-		finish(errBoom)
-		assert.Equal(t, "running", f.get("running").Value, "the refusal must not end its retries")
-		assert.Equal(t, "pending", f.get("pending").Value)
-	})
-}
-
-func TestRescheduleMovesEitherWayAndKeepsTheRest(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		want := item{
-			ID: "a", Value: "v", DueAt: f.clock.Now().Add(time.Minute),
-			Topic: "t", Priority: delayqueue.PriorityLow, Timeout: time.Second, Attempt: 3,
-		}
-		require.NoError(t, f.Restore([]item{want}))
-
-		require.NoError(t, f.Reschedule("a", time.Hour))
-		f.advance(time.Minute)
-		assert.Empty(t, f.runs())
-
-		want.DueAt = f.clock.Now().Add(time.Second)
-		require.NoError(t, f.RescheduleAt("a", want.DueAt))
-		f.advance(time.Second)
-		assert.Equal(t, []item{want}, f.runs())
-
-		assert.ErrorIs(t, f.Reschedule("a", 0), delayqueue.ErrNotFound, "it is only running")
-		assert.ErrorIs(t, f.Reschedule("b", 0), delayqueue.ErrNotFound)
-		finish(nil)
-		assert.Equal(t, stats{Scheduled: 1, Succeeded: 1}, f.Stats())
-	})
-}
-
-func TestAddMakesIDsThatDifferAcrossQueues(t *testing.T) {
-	seen := map[string]bool{}
-	for range 2 {
-		onMock(t, options{}, func(t *testing.T, f *fixture, _ *clock.Mock) {
-			for range 100 {
-				id, err := f.Add("v", time.Hour, delayqueue.WithTopic("t"))
-				require.NoError(t, err)
-				assert.Equal(t, "t", f.get(id).Topic)
-				seen[id] = true
-			}
-		})
-	}
-	assert.Len(t, seen, 200)
-}
-
-func TestCancelStopsADueItemThatWaitsForAWorker(t *testing.T) {
-	onBothClocks(t, options{Concurrency: 1}, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		f.schedule("busy", 0)
-		f.schedule("waiting", 0)
-
-		assert.True(t, f.Cancel("waiting"))
-		assert.False(t, f.Cancel("waiting"))
-		assert.False(t, f.Cancel("busy"))
-		assert.False(t, f.Cancel(""))
-		finish(nil)
-		assert.Equal(t, []string{"busy"}, f.runIDs())
-	})
-}
-
-func TestCancelOfTheFirstItemLeavesTheRestOnTime(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.schedule("first", time.Second)
-		f.schedule("second", time.Minute)
-		require.True(t, f.Cancel("first"))
-		f.advance(time.Minute - 1)
-		assert.Empty(t, f.runs())
-		f.advance(1)
-		assert.Equal(t, []string{"second"}, f.runIDs())
-	})
-}
-
-func TestCancelReleasesTheValue(t *testing.T) {
-	type payload = *[1 << 10]byte
-	q, err := delayqueue.NewPull[payload](nil)
+// docs/testing.md opens with this test.
+func TestUnpaidOrderCloses(t *testing.T) {
+	var closed []int
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[int]) error {
+		closed = append(closed, item.Value)
+		return nil
+	}, &delayqueue.Options[int]{Clock: clock.NewMock()})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, q.Close()) }()
-	require.NoError(t, q.Schedule("neighbor", nil, time.Hour))
 
-	value := new([1 << 10]byte)
-	ref := weak.Make(value)
-	require.NoError(t, q.Schedule("a", value, time.Hour))
-	runtime.GC()
-	require.NotNil(t, ref.Value())
+	require.NoError(t, q.Schedule("close:41", 41, 30*time.Minute))
+	require.NoError(t, q.Advance(t.Context(), 29*time.Minute))
+	require.Empty(t, closed)
+	require.NoError(t, q.Advance(t.Context(), time.Minute))
+	require.Equal(t, []int{41}, closed)
+}
 
-	require.True(t, q.Cancel("a"))
-	runtime.GC()
-	assert.Nil(t, ref.Value())
+// docs/testing.md points to this test.
+func TestOrderClosesAfter30Minutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		closed := make(chan int, 1)
+		q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[int]) error {
+			closed <- item.Value
+			return nil
+		}, nil)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, q.Close()) }()
+
+		start := time.Now()
+		require.NoError(t, q.Schedule("close:41", 41, 30*time.Minute))
+		require.Equal(t, 41, <-closed)
+		require.Equal(t, 30*time.Minute, time.Since(start))
+	})
+}
+
+// recorder is a queue with one worker and a mock clock, whose handler notes each run.
+type recorder struct {
+	*delayqueue.DelayQueue[string]
+	t    *testing.T
+	runs []string
+}
+
+// newRecorder returns a queue whose handler fails for the value "fails".
+func newRecorder(t *testing.T, retry delayqueue.RetryPolicy) *recorder {
+	r, mock := &recorder{t: t}, clock.NewMock()
+	start := mock.Now()
+	r.DelayQueue = queuetest.Must(delayqueue.New(func(_ context.Context, item delayqueue.Item[string]) error {
+		r.runs = append(r.runs, fmt.Sprint(item.ID, "#", item.Attempt, " at ", mock.Since(start)))
+		if item.Value == "fails" {
+			return queuetest.ErrFailed
+		}
+		return nil
+	}, &delayqueue.Options[string]{Clock: mock, Concurrency: 1, Retry: retry, Logger: slog.New(slog.DiscardHandler)}))(t)
+	t.Cleanup(func() { assert.NoError(t, r.Close()) })
+	return r
+}
+
+func (r *recorder) schedule(id string, delay time.Duration, opts ...delayqueue.ItemOption) {
+	require.NoError(r.t, r.Schedule(id, id, delay, opts...))
+}
+
+// runsWithin moves the clock by d, and returns the runs since the last call.
+func (r *recorder) runsWithin(d time.Duration) (runs []string) {
+	require.NoError(r.t, r.Advance(r.t.Context(), d))
+	runs, r.runs = r.runs, nil
+	return runs
+}
+
+func TestAnItemRunsAtItsTimeAndNotBefore(t *testing.T) {
+	q := newRecorder(t, delayqueue.RetryPolicy{})
+	q.schedule("later", time.Hour, delayqueue.WithPriority(delayqueue.PriorityHigh))
+	q.schedule("sooner", time.Minute)
+	assert.Empty(t, q.runsWithin(time.Minute-1))
+	assert.Equal(t, []string{"sooner#1 at 1m0s", "later#1 at 1h0m0s"}, q.runsWithin(time.Hour))
+}
+
+func TestDueItemsStartByPriorityThenDueTimeThenSchedulingOrder(t *testing.T) {
+	q := newRecorder(t, delayqueue.RetryPolicy{})
+	q.Pause()
+	q.schedule("low", time.Second, delayqueue.WithPriority(delayqueue.PriorityLow))
+	q.schedule("z", 3*time.Second)
+	q.schedule("a", 3*time.Second)
+	q.schedule("early", 2*time.Second)
+	q.schedule("high", 4*time.Second, delayqueue.WithPriority(delayqueue.PriorityHigh))
+
+	byTime := []string{"low", "early", "z", "a", "high"}
+	assert.Equal(t, byTime, queuetest.IDs(q.Pending()))
+	assert.Equal(t, byTime[:3], queuetest.IDs(q.Upcoming(3)))
+	assert.Empty(t, q.Upcoming(-1))
+
+	assert.Empty(t, q.runsWithin(time.Minute))
+	q.Resume()
+	assert.Equal(t, []string{"high#1 at 1m0s", "early#1 at 1m0s", "z#1 at 1m0s", "a#1 at 1m0s", "low#1 at 1m0s"}, q.runsWithin(0))
+}
+
+func TestSchedulingAnIDAgainReplacesItsItem(t *testing.T) {
+	q := newRecorder(t, delayqueue.RetryPolicy{})
+	require.NoError(t, q.Schedule("a", "fails", 0, delayqueue.WithTopic("old")))
+	assert.Equal(t, []string{"a#1 at 0s"}, q.runsWithin(0))
+
+	q.schedule("a", time.Hour)
+	assert.Empty(t, q.Pending()[0].Topic)
+	assert.Equal(t, []string{"a#1 at 1h0m0s"}, q.runsWithin(2*time.Hour))
+}
+
+func TestACanceledItemDoesNotRunAndTheOthersDo(t *testing.T) {
+	q := newRecorder(t, delayqueue.RetryPolicy{})
+	q.schedule("first", time.Second)
+	q.schedule("second", time.Minute)
+	assert.True(t, q.Cancel("first"))
+	assert.False(t, q.Cancel("first"))
+	assert.Equal(t, []string{"second#1 at 1m0s"}, q.runsWithin(time.Hour))
+}
+
+func TestAFailureIsRetriedAndKeptAsTheLastError(t *testing.T) {
+	q := newRecorder(t, delayqueue.RetryPolicy{MaxAttempts: 3, Backoff: delayqueue.ExponentialBackoff(time.Second, time.Hour)})
+	require.NoError(t, q.LastError())
+	q.schedule("fails", 0)
+	q.schedule("succeeds", time.Minute)
+	assert.Equal(t, []string{"fails#1 at 0s", "fails#2 at 1s", "fails#3 at 3s", "succeeds#1 at 1m0s"}, q.runsWithin(time.Hour))
+	assert.Equal(t, &delayqueue.HandlerError{ID: "fails", Attempt: 3, Err: queuetest.ErrFailed}, q.LastError())
+	assert.Equal(t, delayqueue.Stats{Scheduled: 2, Succeeded: 1, Dead: 1, Failed: 3, Retried: 2}, q.Stats())
 }
 
 func TestCancelRacingDeliveryHasOneOutcome(t *testing.T) {
@@ -238,52 +180,8 @@ func TestCancelRacingDeliveryHasOneOutcome(t *testing.T) {
 	}
 }
 
-func TestClearRemovesAllThatIsPending(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.schedule("a", time.Second, high)
-		f.schedule("b", time.Second)
-		assert.Equal(t, 2, f.Clear())
-		assert.Zero(t, f.Len())
-
-		f.schedule("b", time.Minute, delayqueue.IfAbsent())
-		f.advance(time.Minute)
-		assert.Equal(t, []string{"b"}, f.runIDs())
-	})
-}
-
-func TestRestoreKeepsEveryFieldAndSliceOrder(t *testing.T) {
-	onBothClocks(t, options{MaxPending: 1}, func(t *testing.T, f *fixture) {
-		at := f.clock.Now().Add(time.Hour)
-		full := item{ID: "z", Value: "v", DueAt: at, Topic: "own", Priority: delayqueue.PriorityLow, Timeout: time.Second, Attempt: 4}
-		f.schedule("z", time.Minute)
-
-		require.NoError(t, f.Restore(
-			[]item{{ID: "a", Value: "overridden", DueAt: at}, full, {ID: "a", DueAt: at}},
-			high, delayqueue.WithTopic("filled"), delayqueue.WithTimeout(time.Minute),
-		))
-		filled := item{ID: "a", DueAt: at, Topic: "filled", Priority: delayqueue.PriorityHigh, Timeout: time.Minute, Attempt: 1}
-		assert.Equal(t, []item{full, filled}, f.Pending())
-		assert.Equal(t, stats{Pending: 2, Scheduled: 4, Replaced: 2}, f.Stats())
-	})
-}
-
-func TestRestoreIfAbsentCannotUndoLiveTraffic(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.hold()
-		f.schedule("running", 0)
-		f.schedule("extended", time.Hour)
-		extended, stale := f.get("extended"), f.clock.Now().Add(-time.Hour)
-
-		require.NoError(t, f.Restore([]item{
-			{ID: "running", DueAt: stale}, {ID: "extended", DueAt: stale}, {ID: "overdue", DueAt: stale},
-		}, delayqueue.IfAbsent()))
-		assert.Equal(t, []string{"running", "overdue"}, f.runIDs())
-		assert.Equal(t, []item{extended}, f.Pending())
-	})
-}
-
 func TestWarmScheduleAndCancelAllocateNothing(t *testing.T) {
-	q, err := delayqueue.New(returning(nil), nil)
+	q, err := delayqueue.New(queuetest.Succeed, nil)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, q.Close()) }()
 
@@ -294,11 +192,11 @@ func TestWarmScheduleAndCancelAllocateNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		for i, id := range ids {
 			_ = q.ScheduleAt(id, "v", at)
-			_ = q.Schedule(id, "v", time.Hour, high, delayqueue.WithTopic(id), delayqueue.WithTimeout(time.Duration(i)))
+			_ = q.Schedule(id, "v", time.Hour, delayqueue.WithPriority(delayqueue.PriorityHigh), delayqueue.WithTopic(id), delayqueue.WithTimeout(time.Duration(i)))
 		}
 		for _, id := range ids {
 			q.Cancel(id)
 		}
 	}))
-	assert.Equal(t, stats{Scheduled: 20200, Replaced: 10100, Canceled: 10100}, q.Stats())
+	assert.Equal(t, delayqueue.Stats{Scheduled: 20200, Replaced: 10100, Canceled: 10100}, q.Stats())
 }

@@ -16,7 +16,7 @@ var (
 	ErrFull = errors.New("delayqueue: the queue is full; try later or raise MaxPending")
 
 	// ErrExists reports that IfAbsent met an id that is pending or running.
-	ErrExists = errors.New("delayqueue: the id already exists; leave out IfAbsent to replace it")
+	ErrExists = errors.New("delayqueue: the id already exists")
 
 	// ErrNotFound reports that there is no pending item to reschedule.
 	ErrNotFound = errors.New("delayqueue: item not found")

@@ -19,7 +19,7 @@ import (
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/dashboard"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestNewRefusesBadQueuesAndNames(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/dashboard"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 var everything = &dashboard.Options{AllowChanges: true, ShowValues: true}

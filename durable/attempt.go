@@ -69,7 +69,7 @@ func (c *consumer[T]) checkFit(stored *store.Item, now time.Time) error {
 		return c.pkg.errorf("the item lost its lease %d times in a row; see whether it crashes or freezes its consumer", stored.LostLeases)
 	}
 	if late := now.Sub(stored.DueAt); c.opts.MaxLateness > 0 && late > c.opts.MaxLateness {
-		return fmt.Errorf("%w: it was %v late, and MaxLateness is %v", c.pkg.own(ErrExpired), late, c.opts.MaxLateness)
+		return fmt.Errorf("%w: it was %v late, and MaxLateness is %v", ErrExpired, late, c.opts.MaxLateness)
 	}
 	return nil
 }

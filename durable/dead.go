@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -93,7 +94,7 @@ func (q *Queue[T]) DeadLen(ctx context.Context) (int, error) {
 func (q *Queue[T]) Requeue(ctx context.Context, key string) error {
 	err := q.makeDue(ctx, q.writer, store.Write{Kind: store.Requeue, Item: store.Item{ID: key}})
 	if errors.Is(err, delayqueue.ErrExists) {
-		return store.Reword(err, q.pkg.says("the letter's id is pending or running again; cancel that item first, or drop the letter with DeleteDead"))
+		return fmt.Errorf("%w: the letter's id is pending or running again; cancel that item first, or drop the letter with DeleteDead", err)
 	}
 	return err
 }

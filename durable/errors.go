@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// Errors to test for with [errors.Is], beside those of package delayqueue. A
-// queue gives them under the name of its store's package.
+// Errors to test for with [errors.Is], beside those of package delayqueue.
 var (
 	// ErrExpired is why an item is dead that could not start within MaxLateness.
 	ErrExpired = errors.New("durable: the item expired before it could start")
@@ -20,7 +17,7 @@ var (
 
 	// ErrLeaseLost says that an attempt is no longer this consumer's. It is the
 	// [context.Cause] of a handler's context that has ended for that reason.
-	ErrLeaseLost = errors.New("durable: the lease could not be renewed, so another consumer may run the item")
+	ErrLeaseLost = errors.New("durable: the attempt has lost its lease")
 )
 
 var errInterrupted = errors.New("durable: the consumer has stopped, so another may run the item")
@@ -34,8 +31,5 @@ func (p packageName) errorf(format string, args ...any) error {
 }
 
 func (p packageName) says(text string) string { return string(p) + ": " + text }
-
-// own returns one of this package's errors as the store's package gives it.
-func (p packageName) own(err error) error { return store.InPackage(string(p), err) }
 
 func (p packageName) contextError(ctx context.Context) error { return p.errorf("%w", ctx.Err()) }

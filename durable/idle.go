@@ -40,7 +40,7 @@ func (q *Queue[T]) Advance(ctx context.Context, d time.Duration) error {
 	mock, isMock := q.opts.Clock.(*clock.Mock)
 	switch {
 	case !isMock:
-		return q.pkg.errorf("Advance needs a *clock.Mock; set Options.Clock to clock.NewMock()")
+		return q.pkg.errorf("Advance needs a *clock.Mock; on a queue in SQL, set Options.Clock to clock.NewMock()")
 	case d < 0:
 		return fmt.Errorf("%w: Advance by %v is negative; use zero or more", delayqueue.ErrInvalidDelay, d)
 	}

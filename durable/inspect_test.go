@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestRunningListsTheLongestFirstEvenIfAValueIsUndecodable(t *testing.T) {
@@ -46,12 +46,12 @@ func TestRecentDeadListsADamagedLetterBesideItsError(t *testing.T) {
 	})
 }
 
-func TestRefusalsNameTheStoresPackageAndChangeNothing(t *testing.T) {
+func TestRefusedValuesAreExplainedAndChangeNothing(t *testing.T) {
 	type outcome struct{ Err error }
 	inWorld(t, func(w *world) {
 		err := w.process(options{MaxValueSize: 2}).Schedule(w.ctx, "a", "x", 0)
 		assert.ErrorIs(w, err, durable.ErrTooLarge)
-		assert.ErrorContains(w, err, "testqueue: the item is too large: ")
+		assert.ErrorContains(w, err, "the value encodes to 3 bytes")
 
 		q, _, err := open[outcome](w.server, nil)
 		require.NoError(w, err)

@@ -74,7 +74,7 @@ func (c *consumer[T]) holds(l *lease) bool {
 	expired := l.state == held && time.Until(l.goodUntil) <= 0
 	if expired {
 		l.state = lost
-		l.cancel(c.pkg.own(ErrLeaseLost))
+		l.cancel(ErrLeaseLost)
 		delete(c.leases, l)
 	}
 	state, renewalErr := l.state, c.renewalErr

@@ -14,7 +14,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestAHandlerMayOutlastManyLeases(t *testing.T) {
@@ -45,7 +45,6 @@ func TestAHandlerIsCanceledATenthOfALeaseBeforeAnotherStarts(t *testing.T) {
 				<-cutOff.Ctx.Done()
 				assert.Equal(w, lease/4+lease*9/10, w.elapsed())
 				assert.ErrorIs(w, context.Cause(cutOff.Ctx), durable.ErrLeaseLost)
-				assert.ErrorContains(w, context.Cause(cutOff.Ctx), "testqueue: the lease could not be renewed")
 				assert.Equal(w, 1, second.Expect("1").Attempt)
 				assert.Equal(w, lease/4+lease, w.elapsed())
 

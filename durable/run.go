@@ -224,9 +224,8 @@ func (c *consumer[T]) interruptWorkers() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stage = max(c.stage, interrupted)
-	cause := c.pkg.own(errInterrupted)
 	for l := range c.leases {
-		l.cancel(cause)
+		l.cancel(errInterrupted)
 	}
 }
 

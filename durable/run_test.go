@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 const grace = 10 * time.Second // the default
@@ -132,7 +132,7 @@ func TestACanceledHandlerHasASecondToCleanUp(t *testing.T) {
 				r := p.run(func(ctx context.Context, _ item) error {
 					<-ctx.Done()
 					assert.Equal(w, grace, w.elapsed())
-					assert.ErrorContains(w, context.Cause(ctx), "testqueue: the consumer has stopped")
+					assert.ErrorContains(w, context.Cause(ctx), "the consumer has stopped")
 					time.Sleep(test.cleanup)
 					return test.result
 				})

@@ -183,9 +183,9 @@ func (q *Queue[T]) fill(w *store.Write, value T, settings rules.Settings) error 
 		return q.pkg.errorf("cannot encode the value: %w", err)
 	case len(data) > q.opts.MaxValueSize:
 		return fmt.Errorf("%w: the value encodes to %d bytes; store less or raise MaxValueSize from %d",
-			q.pkg.own(ErrTooLarge), len(data), q.opts.MaxValueSize)
+			ErrTooLarge, len(data), q.opts.MaxValueSize)
 	case len(settings.Topic) > maxTopicLen:
-		return fmt.Errorf("%w: the topic has %d bytes; use at most %d", q.pkg.own(ErrTooLarge), len(settings.Topic), maxTopicLen)
+		return fmt.Errorf("%w: the topic has %d bytes; use at most %d", ErrTooLarge, len(settings.Topic), maxTopicLen)
 	}
 	if _, isDefault := q.opts.Codec.(*jsonCodec[T]); !isDefault {
 		// The write may outlast its caller, whose bytes a codec may have returned.

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/delayqueue/delayqueue"
@@ -95,17 +96,16 @@ func (tx *Tx[T]) Get(ctx context.Context, id string) (delayqueue.Item[T], bool, 
 // An item that is scheduled under the same id stays, and starts no sooner than
 // the handler returns. After Complete, [delayqueue.IfAbsent] admits such an item.
 func (tx *Tx[T]) Complete(ctx context.Context) error {
-	pkg := tx.queue.pkg
 	l, inHandler := ctx.Value(tx.queue.leaseKey()).(*lease)
 	if !inHandler {
-		return pkg.errorf("Complete needs the context of a handler of the queue %q; call it in one, with that context", tx.queue.name)
+		return tx.queue.pkg.errorf("Complete needs the context of a handler of the queue %q; call it in one, with that context", tx.queue.name)
 	}
 	if l.ctx.Err() == nil {
 		if stored, err := tx.store.Complete(ctx, l.Lease); stored || err != nil {
 			return err
 		}
 	}
-	return store.Reword(ErrLeaseLost, pkg.says("the attempt is complete already, or no longer this consumer's; roll back"))
+	return fmt.Errorf("%w, or it is complete already; roll back", ErrLeaseLost)
 }
 
 // leaseKey finds the lease in a handler's context. It names the queue and not

@@ -19,8 +19,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/rules"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/otelqueue"
 )
 

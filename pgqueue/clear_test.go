@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestAClearThatWaitsHoldsUpNoOtherIDAndIsOneStep(t *testing.T) {
@@ -49,7 +49,7 @@ func TestClearEndsTheRetriesOfARunWithoutWaitingForItsHandler(t *testing.T) {
 // While a statement waits for a lock, it keeps those that it has.
 func TestAClearWaitsForOpenTransactionsOutsideTheServer(t *testing.T) {
 	w, clears := newWorld(t), &callCounter{function: "clear"}
-	require.NoError(t, site.Admin(w.ctx, "ALTER ROLE "+w.Name+" SET deadlock_timeout = 1; ALTER ROLE "+w.Name+" SET log_lock_waits = on"))
+	require.NoError(t, site.Admin(w.ctx, "ALTER ROLE "+w.Schema.Name+" SET deadlock_timeout = 1; ALTER ROLE "+w.Schema.Name+" SET log_lock_waits = on"))
 	q := w.queueOn(w.Pool(clears.watch), options{})
 	w.schedule(q, future, "a", "b", "c", "d")
 	holders := []pgx.Tx{w.hold(q, "a", "b"), w.hold(q, "c")}

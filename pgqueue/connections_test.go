@@ -12,9 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/pgqueue"
-	"github.com/delayqueue/delayqueue/pgqueue/internal/pgqueuetest"
 )
 
 // connections returns the latest statement of each connection with this application_name.
@@ -32,9 +31,9 @@ func (w *world) awaitListener(q *queue) {
 
 func TestRunMakesItsOwnConnectionsAsThePoolWouldAndClosesThem(t *testing.T) {
 	w := newWorld(t)
-	pool := pgqueuetest.Pool(t, site.DirectURL("no such role"), func(c *pgxpool.Config) {
+	pool := newPool(t, site.DirectURL("no such role"), func(c *pgxpool.Config) {
 		c.MaxConns = 1
-		c.BeforeConnect = func(_ context.Context, c *pgx.ConnConfig) error { c.User = w.Name; return nil }
+		c.BeforeConnect = func(_ context.Context, c *pgx.ConnConfig) error { c.User = w.Schema.Name; return nil }
 		c.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 			_, err := conn.Exec(ctx, "SET application_name = hooked")
 			return err
@@ -52,7 +51,7 @@ func TestRunMakesItsOwnConnectionsAsThePoolWouldAndClosesThem(t *testing.T) {
 
 func TestWithListenConfigSaysWhereToListen(t *testing.T) {
 	w := newWorld(t)
-	direct := queuetest.Must(pgx.ParseConfig(site.DirectURL(w.Name) + "&application_name=listener"))(t)
+	direct := queuetest.Must(pgx.ParseConfig(site.DirectURL(w.Schema.Name) + "&application_name=listener"))(t)
 	q := w.queueOn(w.Pool(), options{}, pgqueue.WithListenConfig(direct))
 	s := w.run(q)
 	w.awaitListener(q)
@@ -74,7 +73,7 @@ func TestPollingCoversForAListenerThatCannotConnect(t *testing.T) {
 func TestOnlyItemsThatAPollCouldMissAreAnnounced(t *testing.T) {
 	w := newWorld(t)
 	producer := queuetest.Must(w.OpenOn(w.Pool(), "test", options{}))(t)
-	conn := queuetest.Must(w.DB.Acquire(w.ctx))(t)
+	conn := queuetest.Must(newPool(t, site.DirectURL(w.Schema.Name)).Acquire(w.ctx))(t)
 	defer conn.Release()
 	queuetest.Must(conn.Exec(w.ctx, `SELECT delayqueue_listen('test')`))(t)
 	expect := func(at time.Time) {

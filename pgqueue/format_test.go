@@ -9,10 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/pgtest"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/pgqueue"
-	"github.com/delayqueue/delayqueue/pgqueue/internal/pgqueuetest"
 )
 
 func pastPlus(seconds time.Duration) time.Time {
@@ -36,10 +35,10 @@ var fixtureItems = []item{
 func TestFormat1OpensAndDrains(t *testing.T) {
 	w := newWorld(t)
 	url := site.URLFor(pgtest.Superuser, queuetest.Must(site.NewDatabase())(t))
-	queuetest.Must(pgqueuetest.Pool(t, url).Exec(w.ctx, string(queuetest.Must(os.ReadFile("testdata/format1.sql"))(t))))(t)
+	queuetest.Must(newPool(t, url).Exec(w.ctx, string(queuetest.Must(os.ReadFile("testdata/format1.sql"))(t))))(t)
 	open := func(name string) *queue {
 		opts := &options{Concurrency: 1, MaxLostLeases: 2, OnDead: func(item, error) {}}
-		return queuetest.Must(pgqueue.Open(w.ctx, pgqueuetest.Pool(t, url), name, opts, pgqueue.WithSchema("shop")))(t)
+		return queuetest.Must(pgqueue.Open(w.ctx, newPool(t, url), name, opts, pgqueue.WithSchema("shop")))(t)
 	}
 	q := open("test")
 

@@ -17,10 +17,9 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/contract"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/pgqueue"
-	"github.com/delayqueue/delayqueue/pgqueue/internal/pgqueuetest"
 )
 
 type (
@@ -43,7 +42,7 @@ var (
 // world is one test's schema, and the log of all its processes.
 type world struct {
 	*testing.T
-	*pgqueuetest.Schema
+	testSchema
 	ctx context.Context
 	log *queuetest.Log
 }
@@ -52,7 +51,7 @@ func newWorld(t *testing.T) *world {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*queuetest.Patience)
 	t.Cleanup(cancel)
-	return &world{T: t, Schema: site.NewSchema(t), ctx: ctx, log: new(queuetest.Log)}
+	return &world{T: t, testSchema: newSchema(t), ctx: ctx, log: new(queuetest.Log)}
 }
 
 // queue stands for one process. It polls only if the test asks for that, so a lost wake-up shows.

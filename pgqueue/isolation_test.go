@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
-	"github.com/delayqueue/delayqueue/internal/seeded"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
 
 const serializationFailure, deadlock = "40001", "40P01"
@@ -38,7 +38,7 @@ func atEachLevel(t *testing.T, test func(*world, pgx.TxIsoLevel)) {
 
 // lookForDeadlocksSoon saves a second for each. Only a superuser may set it.
 func (w *world) lookForDeadlocksSoon() {
-	require.NoError(w, site.Admin(w.ctx, "ALTER ROLE "+w.Name+" SET deadlock_timeout = '20ms'"))
+	require.NoError(w, site.Admin(w.ctx, "ALTER ROLE "+w.Schema.Name+" SET deadlock_timeout = '20ms'"))
 }
 
 func TestTransactionsOnOtherIDsNeitherWaitNorFail(t *testing.T) {

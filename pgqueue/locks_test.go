@@ -17,8 +17,8 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestHeldItemsArePassedOverWhateverTheirPriority(t *testing.T) {

@@ -15,10 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/contract"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/pgqueue"
-	"github.com/delayqueue/delayqueue/pgqueue/internal/pgqueuetest"
 )
 
 // objects returns the names of the tables, indexes, sequences and functions in the schema.
@@ -78,7 +77,7 @@ func TestProcessesThatOpenTogetherShareOneSetOfTables(t *testing.T) {
 func TestWithSchemaTakesAnyNameAndCreatesIt(t *testing.T) {
 	const name = `My "Jobs"; @ $1 'x', public`
 	w := newWorld(t)
-	admin := pgqueuetest.Pool(t, site.URL())
+	admin := newPool(t, site.URL())
 	t.Cleanup(func() {
 		assert.NoError(t, site.Admin(context.Background(), "DROP SCHEMA "+pgx.Identifier{name}.Sanitize()+" CASCADE"))
 	})
@@ -110,7 +109,7 @@ func TestATransactionFindsTheQueueWhateverItsSearchPath(t *testing.T) {
 func TestOpenNeedsASchema(t *testing.T) {
 	w := newWorld(t)
 	w.Exec("ALTER ROLE CURRENT_USER SET search_path = missing")
-	assert.ErrorContains(t, w.openError(pgqueuetest.Pool(t, site.DirectURL(w.Name))), "pass WithSchema")
+	assert.ErrorContains(t, w.openError(newPool(t, site.DirectURL(w.Schema.Name))), "pass WithSchema")
 }
 
 // documentedGrants returns the statements of the docs, for this schema and role.
@@ -118,7 +117,7 @@ func (w *world) documentedGrants(role string) string {
 	page := queuetest.Must(os.ReadFile("../docs/storage.md"))(w.T)
 	grants := regexp.MustCompile("(?s)```sql\n(GRANT.*?)```").FindSubmatch(page)
 	require.NotNil(w, grants)
-	return strings.NewReplacer("SCHEMA shop", "SCHEMA "+w.Name, "TO app", "TO "+role).Replace(string(grants[1]))
+	return strings.NewReplacer("SCHEMA shop", "SCHEMA "+w.Schema.Name, "TO app", "TO "+role).Replace(string(grants[1]))
 }
 
 func TestTheSchemaFileAndTheDocumentedGrantsAreEnough(t *testing.T) {
@@ -127,19 +126,19 @@ func TestTheSchemaFileAndTheDocumentedGrantsAreEnough(t *testing.T) {
 	w.Exec(string(queuetest.Must(os.ReadFile("schema.sql"))(t)))
 	w.Exec(w.documentedGrants(role))
 
-	pool := pgqueuetest.Pool(t, site.PoolURL(role))
-	w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}, pgqueue.WithSchema(w.Name)), "a")
-	queuetest.Must(pool.Exec(w.ctx, "SELECT "+w.Name+".delayqueue_fold('test')"))(t)
+	pool := newPool(t, site.PoolURL(role))
+	w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}, pgqueue.WithSchema(w.Schema.Name)), "a")
+	queuetest.Must(pool.Exec(w.ctx, "SELECT "+w.Schema.Name+".delayqueue_fold('test')"))(t)
 }
 
 func TestAMissingRightIsNamed(t *testing.T) {
 	w := newWorld(t)
 	role := queuetest.Must(site.NewRole(w.ctx))(t)
-	pool, schema := pgqueuetest.Pool(t, site.PoolURL(role)), pgqueue.WithSchema(w.Name)
+	pool, schema := newPool(t, site.PoolURL(role)), pgqueue.WithSchema(w.Schema.Name)
 	assert.Regexp(t, "^pgqueue: the role lacks a right.*cannot create the tables", w.openError(pool, schema))
 
 	w.queue(options{})
-	assert.Regexp(t, "^pgqueue: the role lacks a right.*schema "+w.Name, w.openError(pool, schema))
+	assert.Regexp(t, "^pgqueue: the role lacks a right.*schema "+w.Schema.Name, w.openError(pool, schema))
 
 	w.Exec(w.documentedGrants(role) + "REVOKE UPDATE ON delayqueue_items FROM " + role)
 	q := w.queueOn(pool, options{}, schema)
@@ -149,14 +148,14 @@ func TestAMissingRightIsNamed(t *testing.T) {
 
 func TestAReadOnlyServerIsNamedAndCanBeRead(t *testing.T) {
 	const readOnly = "^pgqueue: the server or the transaction is read-only"
-	w, empty := newWorld(t), site.NewSchema(t)
+	w, empty := newWorld(t), newSchema(t)
 	w.schedule(w.queue(options{}), past, "a")
 	standby := queuetest.Must(site.LaunchStandby("max_connections=500"))(t)
 	t.Cleanup(func() { assert.NoError(t, standby.Stop()) })
 
-	_, err := pgqueue.Open[string](w.ctx, pgqueuetest.Pool(t, standby.URLFor(empty.Name, "postgres")), "test", nil)
+	_, err := pgqueue.Open[string](w.ctx, newPool(t, standby.URLFor(empty.Name, "postgres")), "test", nil)
 	assert.Regexp(t, readOnly, err)
-	q := w.queueOn(pgqueuetest.Pool(t, standby.URLFor(w.Name, "postgres")), options{})
+	q := w.queueOn(newPool(t, standby.URLFor(w.Schema.Name, "postgres")), options{})
 	assert.Regexp(t, readOnly, q.Schedule(w.ctx, "b", "", 0))
 	assert.Regexp(t, readOnly, q.Run(w.ctx, queuetest.Succeed))
 	assert.Equal(t, []string{"a"}, w.pendingIDs(q))

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 // patched applies a diff whose changes are separated by empty lines.
@@ -35,7 +35,7 @@ func patched(t *testing.T, source, diff string) string {
 func TestTheOrderExampleRunsWithTheDocumentedChanges(t *testing.T) {
 	t.Parallel()
 	read := func(path string) string { return string(queuetest.Must(os.ReadFile(path))(t)) }
-	schema, folder := site.NewSchema(t), t.TempDir()
+	schema, folder := newSchema(t), t.TempDir()
 	files := []string{filepath.Join(folder, "orders_test.go")}
 	require.NoError(t, os.WriteFile(files[0], []byte(read("testdata/orders_test.go")), 0o600))
 	for _, diff := range regexp.MustCompile("(?s)In `(.*?)`:\n\n```diff\n(.*?)\n```").FindAllStringSubmatch(read("examples/orders/README.md"), -1) {

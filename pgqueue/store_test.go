@@ -15,10 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/contract"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/store"
-	"github.com/delayqueue/delayqueue/pgqueue/internal/pgqueuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func ended() context.Context {
@@ -40,13 +39,6 @@ func TestABatchThatWasGivenUpOnCannotOvertakeALaterOne(t *testing.T) {
 	_, err := s.Apply(w.ctx, batch(2, store.Schedule))
 	assert.ErrorContains(t, err, "call 2 came after call 3")
 	assert.Empty(t, w.Rows(`TABLE delayqueue_items`))
-}
-
-func TestAWriteOfANewerEngineIsRefusedAlone(t *testing.T) {
-	w := newWorld(t)
-	s, writes := w.OpenRaw(store.Settings{}), []store.Write{{Kind: store.Pause}, {Kind: 200}}
-	assert.Equal(t, []store.Result{{}}, queuetest.Must(s.Apply(w.ctx, store.Batch{Number: 1, Writes: writes}))(t))
-	assert.ErrorContains(t, queuetest.Must(s.Apply(w.ctx, store.Batch{Number: 2, Writes: writes[1:]}))(t)[0].Refusal, "upgrade")
 }
 
 func TestAnExchangeThatWasGivenUpOnClaimsNothingLater(t *testing.T) {
@@ -135,7 +127,7 @@ func TestOnlyALettersOwnKeyNamesIt(t *testing.T) {
 func TestNoCallReadsTheBacklog(t *testing.T) {
 	const backlog = 20_000
 	w := newWorld(t)
-	pool := pgqueuetest.Pool(t, site.DirectURL(w.Name), func(c *pgxpool.Config) { c.MaxConns = 1 })
+	pool := newPool(t, site.DirectURL(w.Schema.Name), func(c *pgxpool.Config) { c.MaxConns = 1 })
 	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, Lease: time.Hour})
 	w.Exec(`ALTER TABLE delayqueue_items SET (autovacuum_enabled = off)`)
 	w.Exec(`VACUUM ANALYZE delayqueue_items`)

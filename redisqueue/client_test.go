@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/contract"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
-	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/redistest"
 )
 
 // The tests here are of the kinds and settings of go-redis's clients.

@@ -7,8 +7,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/contract"
 	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/redisqueue"
 	"github.com/delayqueue/delayqueue/redisqueue/internal/redisstore"
 )
@@ -16,6 +16,10 @@ import (
 func TestContract(t *testing.T) {
 	t.Parallel()
 	contract.Run(t, func(t *testing.T) contract.Store { return contractStore{startWorld(t)} })
+	contract.RunRaw(t, func(t *testing.T) contract.RawStore {
+		s := contractStore{startWorld(t)}
+		return contract.RawStore{Store: s, OpenRaw: s.OpenRaw}
+	})
 }
 
 type contractStore struct{ w *world }

@@ -1,25 +1,13 @@
-// Package redisqueue is a delay queue that lives in Redis, so it outlasts a
-// restart and any number of processes can share it. Items, handlers, item
-// options, retry policies and most errors are those of package delayqueue.
+// Package redisqueue keeps a delay queue in Redis, where it outlasts a restart and
+// any number of processes can share it.
 //
-// It needs Redis 7.0 or later, or Valkey: standalone, behind Sentinel, or as a
-// cluster. Every process calls [New] with the same name, and those that are to
-// handle items also call [Queue.Run].
+// Every process calls [New] with the same name, and consumers also call
+// [durable.Queue.Run]. Package [durable] documents the methods and the guarantees.
+// These points are particular to Redis:
 //
-// # Guarantees
-//
-//   - No item starts before it is due on the server's clock. Of the due items,
-//     the highest priority starts first, then the earliest, then the one that
-//     was scheduled first. [Options.MaxLostLeases] has the one exception.
-//   - Delivery is at least once, so handlers must be idempotent. A consumer
-//     leases each item that it runs. If the consumer dies or freezes, another
-//     gets the item when the lease ends, and no attempt is spent.
-//   - An id has one run at a time across all processes, and an item for which
-//     Cancel returned true does not start. The exception is a handler that goes
-//     on after its context was canceled for a lost lease or a shutdown.
-//   - A write that returned nil is as durable as the server is: a failover can
-//     undo the latest ones. One that was refused, for a reason that its method
-//     names, has changed nothing. After any other error it may have been
-//     applied. None is applied twice.
-//   - Every method returns when its context ends.
+//   - It needs Redis 7.0 or later, or Valkey: standalone, behind Sentinel, or as a cluster.
+//   - Due times follow the server's clock, so there is no mock clock, and Advance fails.
+//   - A write is as durable as the server's settings make it. A failover can undo the latest ones.
+//   - While the server is at maxmemory, calls that add an item fail and change nothing.
+//   - Clear takes no longer for a large queue.
 package redisqueue

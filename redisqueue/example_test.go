@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/internal/tests/redistest"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
 

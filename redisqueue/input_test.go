@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/contract"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
 

@@ -7,35 +7,30 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/store"
 	"github.com/delayqueue/delayqueue/redisqueue/internal/redisstore"
 )
 
-const packageName = "redisqueue"
-
-// Errors to test for with [errors.Is], beside those of package delayqueue. Each
-// also matches the error of the same name in package durable.
+// Errors to test for with [errors.Is]. They are those of package durable.
 var (
 	// ErrExpired is why an item is dead that could not start within MaxLateness.
-	ErrExpired = store.InPackage(packageName, durable.ErrExpired)
+	ErrExpired = durable.ErrExpired
 
 	// ErrTooLarge reports a value that encodes to more than MaxValueSize, or a
 	// topic of more than 1 MiB. The call has changed nothing.
-	ErrTooLarge = store.InPackage(packageName, durable.ErrTooLarge)
+	ErrTooLarge = durable.ErrTooLarge
 )
+
+// DeadLetter is an item that the queue has given up on.
+type DeadLetter[T any] = durable.DeadLetter[T]
 
 // Queue is one process's handle on a queue in Redis. Make one with [New] and
 // share it: all methods are safe for concurrent use, and concurrent writes
-// share round trips.
+// share round trips. [durable.Queue] documents the methods.
 type Queue[T any] struct {
-	// The engine is not embedded, as that would add to the selectors of every
-	// struct that embeds a Queue.
-	engine *durable.Queue[T]
+	*durable.Queue[T]
 }
-
-var _ delayqueue.Scheduler[int] = (*Queue[int])(nil)
 
 // New returns a handle on the queue with this name, which has 1 to 256 bytes of
 // text without braces or control characters. opts may be nil.
@@ -52,7 +47,7 @@ func New[T any](client redis.UniversalClient, name string, opts *Options[T]) (*Q
 		return nil, err
 	}
 	engine, err := durable.New(store.Driver{
-		Package: packageName,
+		Package: "redisqueue",
 		Queue:   name,
 		Open: func(settings store.Settings) (store.Store, error) {
 			return redisstore.New(client, prefix, name, settings), nil

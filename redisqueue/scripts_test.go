@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/queuetest"
 	"github.com/delayqueue/delayqueue/internal/rules"
-	"github.com/delayqueue/delayqueue/internal/seeded"
 	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
 
 // scripts calls the Lua on a server of its own, without the engine.

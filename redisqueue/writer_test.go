@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/contract"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 // resend has the client send each call twice, as it does when a reply is lost.

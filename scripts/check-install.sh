@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# Installs each library module of the current commit as a user would, into a
-# program outside the checkout and with an empty module cache, and runs it:
-# first from git, then from the module zips that this made, through a file proxy.
-# It needs the full git history and the servers that test.sh installs.
+# Installs the current commit as a user would, into programs outside the checkout,
+# and runs them. It needs the full git history and the servers that test.sh installs.
+#
+# By default it installs all libraries together from git, and takes other modules from
+# the local cache. With the argument "cold" it installs each library alone into an empty
+# cache: first from git, and then from the module zips that this has made.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-root=$(go list -m)
 checkout=$PWD
+downloads=$(go env GOMODCACHE)/cache/download
 work=$(mktemp -d)
 server=
 
@@ -28,38 +30,43 @@ export GOWORK=off GOFLAGS="-modcacherw -trimpath" # so that all module caches sh
 export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 export GIT_CONFIG_KEY_0="url.file://$work/repo.git.insteadOf" GIT_CONFIG_VALUE_0="https://$root"
 
-# try SOURCE PROGRAM MODULE [RUNNER]
+# try NAME PROGRAM... installs what these programs of testdata import, and runs them.
+# Each is named after its module.
 try() (
-  step "go get $3, from $1"
-  mkdir "$work/$1-$2"
-  cd "$work/$1-$2"
-  export GOMODCACHE="$work/$1-$2-cache"
-  cp "$checkout/scripts/testdata/$2/main.go" .
+  step "go get, $1"
+  mkdir "$work/$1"
+  cd "$work/$1"
+  export GOMODCACHE="$work/$1-cache"
   go mod init example.com/shop
-  go get "$3"
-  go mod tidy # This adds the database's driver, and loads what the module's tests import.
-  output=$("${@:4}" go run . "$work/redis.sock")
-  echo "$output"
-  [ "$output" = "closed order 41" ]
+  for program in "${@:2}"; do
+    cp -r "$checkout/scripts/testdata/$program" .
+    module=$root/$program
+    go get "${module%/delayqueue}"
+  done
+  go mod tidy # This adds the databases' drivers, and loads what the modules' tests import.
+  for program in "${@:2}"; do
+    output=$("$work/withpostgres" go run "./$program" "$work/redis.sock")
+    echo "$program: $output"
+    [ "$output" = "closed order 41" ]
 
-  # Otherwise a newer root could hide that the module requires too old a one.
-  [ "$3" = "$root" ] || grep -F "$(go list -m "$root")" "$checkout/${3#"$root"/}/go.mod"
+    # Otherwise a newer root could hide that a library requires too old a one.
+    [ "$program" = delayqueue ] || grep -F "$(go list -m "$root")" "$checkout/$program/go.mod"
+  done
 )
 
-check() {
-  GOPRIVATE=$root try git "$@"
-  GOPROXY="file://$work/git-$1-cache/cache/download" GOSUMDB=off GOVCS='*:off' try zip "$@"
-}
+if [ "${1:-}" != cold ]; then
+  GOPRIVATE=$root GOPROXY="file://$downloads,$(go env GOPROXY)" try together "${libraries[@]}"
+  exit
+fi
 
-check inprocess "$root"
-check redis "$root/redisqueue"
-check sqlite "$root/sqlitequeue"
-check postgres "$root/pgqueue" "$work/withpostgres"
-check otel "$root/otelqueue"
+for program in delayqueue "${libraries[@]}"; do
+  GOPRIVATE=$root try "git-$program" "$program"
+  GOPROXY="file://$work/git-$program-cache/cache/download" GOSUMDB=off GOVCS='*:off' try "zip-$program" "$program"
+done
 
 step "a copy of the order service builds, after the steps that its page gives"
 git archive HEAD:examples/orderservice --prefix=copy/ | tar -x -C "$work"
 cd "$work/copy"
-export GOPRIVATE=$root GOMODCACHE="$work/git-sqlite-cache"
+export GOPRIVATE=$root GOMODCACHE="$work/git-sqlitequeue-cache"
 grep '^go mod ' "$checkout/docs/order-service.md" | bash -e
 go build -o "$work/orderservice" .

@@ -4,22 +4,24 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+root=$(GOWORK=off go list -m)
+
+# The modules that users import, beside the root.
+libraries=(redisqueue sqlitequeue pgqueue otelqueue)
+
+# The last release. Programs that were written against it must keep working.
+released=734350a
+
 step() { printf '\n== %s\n' "$*"; }
 
-# modernc is SQLite itself, translated to Go. The race detector would slow it many times over.
-unchecked='-gcflags=modernc.org/...=-race=false -d=checkptr=0'
+# modules prints the folder of each module in go.work.
+modules() { go list -m -f '{{.Dir}}'; }
 
-# modules prints the folder of each Go module.
-modules() {
-  local file
-  for file in go.mod */go.mod */*/go.mod; do dirname "$file"; done
-}
-
-# in_each_module COMMAND... runs the command in each of them.
+# in_each_module COMMAND... runs the command in the folder of each module.
 in_each_module() {
   local folder
-  for folder in $(modules); do
-    step "$folder: $*"
+  modules | while read -r folder; do
+    step "${folder##*/}: $*"
     (cd "$folder" && "$@")
   done
 }
@@ -35,11 +37,25 @@ use_tool() {
   PATH="$folder:$PATH"
 }
 
-# The last release. Programs that were written against it must keep working.
-released=bc7cb03
+# has PROGRAM also looks where Debian keeps PostgreSQL's programs, as the tests do.
+has() { command -v "$1" >/dev/null || compgen -G "/usr/lib/postgresql/*/bin/$1" >/dev/null; }
 
-# extract_released FOLDER [PATH...] copies the release, or these paths of it, from git.
-extract_released() {
-  mkdir -p "$1"
-  git archive "$released" "${@:2}" | tar -x -C "$1"
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need PROGRAM DEBIAN_PACKAGES OTHER_PACKAGE installs a program that is missing.
+need() {
+  has "$1" && return
+  echo "The tests need $1, which is missing. Installing it with the system's package manager."
+  if has apt-get; then
+    as_root apt-get update
+    # shellcheck disable=SC2086 # a list of packages
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $2
+  elif has dnf; then
+    as_root dnf install -y "$3"
+  elif has brew; then
+    brew install "${3%-server}"
+  fi
+  has "$1" || { echo "Could not install $1. Put it on the PATH and try again." >&2; exit 1; }
 }

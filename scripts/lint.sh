@@ -9,10 +9,12 @@ unformatted=$(gofmt -l .)
 [ -z "$unformatted" ] || { printf 'Run gofmt -w on:\n%s\n' "$unformatted" >&2; exit 1; }
 
 in_each_module go mod tidy -diff
-in_each_module go vet ./...
+
+step vet
+go vet work
 
 use_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint v2.15.0
 in_each_module golangci-lint run
 
 step docs
-go run ./internal/doccheck
+go run ./internal/tests/doccheck

@@ -14,9 +14,9 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/sqlitetest"
 	"github.com/delayqueue/delayqueue/sqlitequeue"
-	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitetest"
 )
 
 type (

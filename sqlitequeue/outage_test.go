@@ -16,7 +16,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func assertCode(t *testing.T, want int, err error) {

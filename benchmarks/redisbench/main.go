@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
-	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/internal/tests/redistest"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
 

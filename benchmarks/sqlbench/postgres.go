@@ -13,7 +13,7 @@ import (
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
 	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/pgtest"
+	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
 	"github.com/delayqueue/delayqueue/pgqueue"
 )
 

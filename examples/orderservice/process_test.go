@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/queuetest"
-	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/redistest"
 )
 
 // serviceVariable makes the test binary run as the service.

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/queuetest"
-	"github.com/delayqueue/delayqueue/internal/redistest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/redistest"
 )
 
 // seed stores n unpaid orders, prefix0 and up, that are due in the second from

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue/internal/rules"
-	"github.com/delayqueue/delayqueue/internal/seeded"
 	"github.com/delayqueue/delayqueue/internal/table"
+	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
 
 // dueOrders give the due time of the i-th item to be scheduled.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/seeded"
 	"github.com/delayqueue/delayqueue/internal/table"
+	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
 
 func TestSortedSlotsAgreeWithSorting(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/seeded"
 	"github.com/delayqueue/delayqueue/internal/table"
+	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
 
 func checkHeap(t *testing.T, h *minHeap) {

@@ -18,10 +18,4 @@
 // [Settings.Clock] or else the store's own. Leases are on the store's own clock
 // in either case. A store keeps microseconds and rounds up, with [Micros] and
 // [UnixMicros].
-//
-// # Growth
-//
-// Go may build an older store module against a newer root module, so this
-// package is append-only. It grows by struct fields whose zero value means what
-// was meant before, and by optional interfaces. No interface gains a method.
 package store

@@ -1,7 +1,5 @@
 package store
 
-import "strings"
-
 // Failure is an error that waiting may not mend. Run waits out every other.
 type Failure struct {
 	Kind FailureKind
@@ -36,20 +34,3 @@ type UndecodableError struct {
 
 func (e *UndecodableError) Error() string { return e.First.Error() }
 func (e *UndecodableError) Unwrap() error { return e.First }
-
-// Reword returns an error that wraps err and has another text.
-func Reword(err error, text string) error { return reworded{err, text} }
-
-// InPackage rewords an error of package durable to start with another package's
-// name. Equal arguments give equal results, so the result can be a sentinel.
-func InPackage(name string, err error) error {
-	return Reword(err, name+strings.TrimPrefix(err.Error(), "durable"))
-}
-
-type reworded struct {
-	err  error
-	text string
-}
-
-func (e reworded) Error() string { return e.text }
-func (e reworded) Unwrap() error { return e.err }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/seeded"
+	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
 
 func wellMixed(id string) uint32 {

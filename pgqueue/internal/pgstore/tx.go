@@ -57,9 +57,6 @@ func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
 }
 
 func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
-	if writeKinds[w.Kind] == "" {
-		return unknownKind(w.Kind), nil
-	}
 	s, now, item := t.store, t.store.now(), &w.Item
 	when, fromNow := timeOf(&w, now)
 	var answer string

@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -31,15 +30,14 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 	// A batch that got no answer may still arrive. Fencing costs a row, so only then.
 	fence := s.answered.Load() != batch.Number-1
 
-	switch n := slices.IndexFunc(batch.Writes, func(w store.Write) bool { return writeKinds[w.Kind] == "" }); {
+	// A Clear gets a call to itself.
+	switch n := slices.IndexFunc(batch.Writes, func(w store.Write) bool { return w.Kind == store.Clear }); {
 	case n < 0:
 		made, err = s.apply(ctx, batch.Number, fence, batch.Writes)
 	case n > 0:
 		made, err = s.apply(ctx, batch.Number, fence, batch.Writes[:n])
-	case batch.Writes[0].Kind == store.Clear:
-		made, err = s.clear(ctx, batch.Number, fence)
 	default:
-		return []store.Result{unknownKind(batch.Writes[0].Kind)}, nil
+		made, err = s.clear(ctx, batch.Number, fence)
 	}
 	if err != nil {
 		if ctx.Err() == nil && gaveUpWaiting(err, batch.Writes[0].Kind) {
@@ -50,11 +48,6 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 	s.answered.Store(batch.Number)
 	s.addedCounts(1)
 	return made, nil
-}
-
-// unknownKind refuses a write that only a newer root module has.
-func unknownKind(kind store.WriteKind) store.Result {
-	return store.Result{Refusal: fmt.Errorf("pgqueue: this version has no write of kind %d; upgrade it", kind)}
 }
 
 func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []store.Write) ([]store.Result, error) {

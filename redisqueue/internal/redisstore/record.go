@@ -116,8 +116,8 @@ func durationOf(micros int64) time.Duration {
 	return time.Duration(min(micros, math.MaxInt64/1000)) * time.Microsecond
 }
 
-// claimTimeOf returns the time at the end of an owner's token. It is zero for a
-// token of an earlier release, which has none.
+// claimTimeOf returns the time at the end of an owner's token. Format 1 allows a
+// token without one, and the result is then zero.
 func claimTimeOf(owner string) time.Time {
 	const tokenAt = 1 + 8
 	_, digits, _ := strings.Cut(owner[min(tokenAt, len(owner)):], "@")

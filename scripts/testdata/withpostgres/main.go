@@ -8,7 +8,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/delayqueue/delayqueue/internal/pgtest"
+	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
 )
 
 func main() {

@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -65,8 +64,6 @@ func (c *change) apply(w *store.Write) (result store.Result) {
 		result.Refusal = c.deleteLetter(id)
 	case store.Pause, store.Resume:
 		c.setPaused(w.Kind == store.Pause)
-	default:
-		result.Refusal = fmt.Errorf("sqlitequeue: this version has no write of kind %d; upgrade it", w.Kind)
 	}
 	return result
 }

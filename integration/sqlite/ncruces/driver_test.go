@@ -1,0 +1,10 @@
+package ncruces_test
+
+import (
+	"testing"
+
+	"github.com/delayqueue/delayqueue/integration/sqlite"
+	"github.com/delayqueue/delayqueue/sqlitequeue"
+)
+
+func TestDriver(t *testing.T) { sqlite.Run(t, sqlitequeue.DSN) }

@@ -1,0 +1,352 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/delayqueue/delayqueue"
+)
+
+// run is an attempt, from its start to the end of its hooks.
+type run struct {
+	entry
+	stage       kind // the user function that it is in
+	startedAt   time.Time
+	deadline    time.Time // zero without a timeout
+	ctxErr      error
+	endedAs     *uint64 // once its retries are ended, the total that counts it
+	interrupted bool    // by Close
+	dead        bool
+	cause       string // of its failure
+	crashes     string // of its backoff and hooks
+}
+
+// running reports whether the outcome is still to be recorded.
+func (r *run) running() bool {
+	return !r.interrupted && (r.stage == inHandler || r.stage == inBackoff)
+}
+
+func (r *run) isPastDeadline(now time.Time) bool {
+	return !r.deadline.IsZero() && !now.Before(r.deadline)
+}
+
+func (r *run) endRetries(total *uint64) { r.endedAs = cmp.Or(r.endedAs, total) }
+
+// failedAttempt is what LastError should describe.
+type failedAttempt struct {
+	id      string
+	attempt int
+	causes  string
+}
+
+func (m *model) runOf(id string) *run {
+	for _, r := range m.runs {
+		if r.ID == id {
+			return r
+		}
+	}
+	return nil
+}
+
+func (m *model) isRunning(id string) bool {
+	r := m.runOf(id)
+	return r != nil && r.running()
+}
+
+// running is what Running should list.
+func (m *model) running() []runningItem {
+	var list []runningItem
+	for _, r := range m.runs {
+		if r.running() {
+			list = append(list, runningItem{Item: r.item, StartedAt: r.startedAt})
+		}
+	}
+	return list
+}
+
+// fullTopics returns the topics that hold as many workers as they may.
+func (m *model) fullTopics() (full []string) {
+	if m.perTopic == 0 {
+		return nil
+	}
+	for i, r := range m.runs {
+		workers := 0
+		for _, other := range m.runs[i:] {
+			if other.Topic == r.Topic {
+				workers++
+			}
+		}
+		if r.Topic != "" && workers == m.perTopic {
+			full = append(full, r.Topic)
+		}
+	}
+	return full
+}
+
+func (m *model) waitsForTopic(it item) bool {
+	return !it.DueAt.After(m.now) && slices.Contains(m.fullTopics(), it.Topic)
+}
+
+func (m *model) isStopped() bool { return m.paused || m.draining || m.closed }
+
+func (m *model) hasFreeConsumer() bool {
+	if m.pull {
+		return m.waiting[inTake] > 0
+	}
+	return len(m.runs) < cmp.Or(m.concurrency, 16)
+}
+
+// claim removes the item that starts next, if any may.
+func (m *model) claim() *entry {
+	if m.isStopped() {
+		return nil
+	}
+	var best *entry
+	full, passed := m.fullTopics(), 0
+	for _, e := range m.due() {
+		switch {
+		case best != nil && e.Priority <= best.Priority:
+		case slices.Contains(full, e.Topic):
+			passed++
+		case m.runOf(e.ID) == nil:
+			best = e
+		}
+	}
+	if best != nil {
+		m.remove(best.ID)
+		m.reached.noteIf(passed > 0, "start past a full topic")
+		m.reached.noteIf(passed > 100, "start past a topic's long backlog")
+		m.reached.noteIf(len(full) > 2, "start beside several full topics")
+	}
+	return best
+}
+
+func (m *model) poll() (item, bool) {
+	e := m.claim()
+	if e == nil {
+		return item{}, false
+	}
+	m.totals.Succeeded++
+	return e.item, true
+}
+
+func (m *model) startNext() bool {
+	if m.pull {
+		it, ok := m.poll()
+		if ok {
+			m.reached.note("taken")
+			m.waiting[inTake]--
+			m.events = append(m.events, event{kind: inTake, item: it})
+		}
+		return ok
+	}
+	e := m.claim()
+	if e == nil {
+		return false
+	}
+	r := &run{entry: *e, stage: inHandler, startedAt: m.now}
+	if timeout := cmp.Or(e.Timeout, m.timeout); timeout > 0 {
+		r.deadline = m.now.Add(timeout)
+	}
+	m.runs = append(m.runs, r)
+	m.events = append(m.events, event{kind: inHandler, item: r.item})
+	return true
+}
+
+func (m *model) startAll() {
+	for m.hasFreeConsumer() {
+		if !m.startNext() {
+			break
+		}
+	}
+}
+
+// settle does all that the queue does by itself before the next step.
+func (m *model) settle() {
+	m.startAll()
+	m.continueAdvance()
+	for _, r := range m.runs {
+		if r.ctxErr == nil && r.isPastDeadline(m.now) {
+			m.reached.note("timeout")
+			r.ctxErr = context.DeadlineExceeded
+		}
+	}
+	if m.draining && len(m.runs) == 0 {
+		m.closed = true
+	}
+	if m.closed {
+		m.wake(inTake, m.waiting[inTake], delayqueue.ErrClosed)
+		m.wake(inWaitIdle, m.waiting[inWaitIdle], delayqueue.ErrClosed)
+		m.reached.noteIf(m.isAdvancing(), "Advance meets a stop")
+		m.wake(inAdvance, m.waiting[inAdvance], delayqueue.ErrClosed)
+	}
+	if len(m.runs) == 0 {
+		m.wake(inWaitIdle, m.waiting[inWaitIdle], nil)
+		m.wake(inShutdown, m.waiting[inShutdown], nil)
+	}
+}
+
+// wake makes n blocked calls return err.
+func (m *model) wake(call kind, n int, err error) {
+	for range n {
+		m.waiting[call]--
+		m.events = append(m.events, returned(call, err))
+	}
+}
+
+// block begins a call of Take, WaitIdle, Advance or Shutdown.
+func (m *model) block(call kind) {
+	m.waiting[call]++
+	m.draining = m.draining || call == inShutdown
+}
+
+// giveUp ends the context of one blocked call.
+func (m *model) giveUp(call kind) {
+	m.reached.note("gave up " + string(call))
+	m.wake(call, 1, context.Canceled)
+	if call == inShutdown {
+		m.close()
+	}
+}
+
+// moveClock stops at every due time on the way, as the clock's timers do.
+func (m *model) moveClock(to time.Time) {
+	for m.hasFreeConsumer() && !m.isStopped() {
+		next := len(m.due())
+		if next == len(m.pending) || m.pending[next].DueAt.After(to) {
+			break
+		}
+		m.now = m.pending[next].DueAt
+		m.settle()
+	}
+	m.now = to
+}
+
+func (m *model) close() {
+	m.closed = true
+	for _, r := range m.runs {
+		m.reached.note("Close during " + string(r.stage))
+		if !r.running() {
+			continue
+		}
+		r.interrupted = true
+		r.ctxErr = cmp.Or(r.ctxErr, context.Canceled)
+		if r.endedAs != nil {
+			*r.endedAs++
+		} else {
+			m.insert(&r.entry)
+		}
+	}
+}
+
+func (m *model) handlerReturned(r *run, o outcome) {
+	r.cause = o.cause
+	switch {
+	case r.interrupted:
+		m.finish(r)
+	case o.cause == "" && !o.snooze:
+		m.totals.Succeeded++
+		m.finish(r)
+	case o.snooze:
+		m.reached.note("snooze")
+		m.runAgain(r, r.Attempt, o.wait)
+		m.finish(r)
+	case o.permanent || r.Attempt >= cmp.Or(m.maxAttempts, 20):
+		m.reached.note("dead")
+		r.dead = true
+		m.totals.Dead++
+		m.recordFailure(r)
+	case o.retryAfter || r.endedAs != nil:
+		m.retry(r, o.wait)
+	default:
+		r.stage = inBackoff
+		if m.hasBackoff {
+			m.events = append(m.events, event{kind: inBackoff, item: item{ID: r.ID, Attempt: r.Attempt}})
+		}
+	}
+}
+
+func (m *model) backoffReturned(r *run, wait time.Duration, crash string) {
+	if r.interrupted {
+		m.finish(r)
+		return
+	}
+	if crash != "" {
+		m.logLine(r)
+	}
+	r.crashes += crash
+	m.retry(r, wait)
+}
+
+func (m *model) retry(r *run, wait time.Duration) {
+	if m.runAgain(r, r.Attempt+1, wait) {
+		m.reached.note("retry")
+		m.totals.Retried++
+	}
+	m.recordFailure(r)
+}
+
+func (m *model) runAgain(r *run, attempt int, wait time.Duration) bool {
+	if r.endedAs != nil {
+		*r.endedAs++
+		return false
+	}
+	it := r.item
+	it.Attempt = attempt
+	it.DueAt = m.now.Add(min(max(wait, 0), century))
+	m.insertAsNewest(it)
+	return true
+}
+
+func (m *model) recordFailure(r *run) {
+	m.totals.Failed++
+	m.lastError = failedAttempt{r.ID, r.Attempt, r.cause + r.crashes}
+	r.stage = inOnError
+	if m.hasOnError {
+		m.events = append(m.events, event{inOnError, r.item, r.cause})
+	} else {
+		m.hookReturned(r, "")
+	}
+}
+
+func (m *model) hookReturned(r *run, crash string) {
+	if crash != "" {
+		m.reached.note("crash in " + string(r.stage))
+		m.logLine(r)
+		// Like a handler's, this crash sets LastError, even over a later failure.
+		r.crashes += crash
+		m.lastError = failedAttempt{r.ID, r.Attempt, r.cause + r.crashes}
+	}
+	if r.stage == inOnError && r.dead {
+		if m.hasOnDead {
+			r.stage = inOnDead
+			m.events = append(m.events, event{inOnDead, r.item, r.cause})
+			return
+		}
+		m.logLine(r)
+	}
+	m.finish(r)
+}
+
+// logLine expects a line about r, for a crash or in place of OnDead.
+func (m *model) logLine(r *run) {
+	to := inDefaultLog
+	if m.hasLogger {
+		to = inLogger
+	}
+	m.reached.note("line in " + string(to))
+	m.events = append(m.events, event{kind: to, item: item{ID: r.ID}})
+}
+
+func (m *model) finish(r *run) {
+	m.reached.noteIf(r.stage == inOnDead && m.waitsForTopic(r.item), "hook held a topic's last slot")
+	m.runs = slices.DeleteFunc(m.runs, func(other *run) bool { return other == r })
+}
+
+// defaultBackoff returns the bounds of the jittered wait after an attempt.
+func defaultBackoff(attempt int) (least, most time.Duration) {
+	most = min(time.Second<<min(attempt-1, 20), time.Hour)
+	return most - most/4, most
+}

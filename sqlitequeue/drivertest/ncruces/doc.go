@@ -1,2 +1,0 @@
-// Package ncruces holds only the tests on github.com/ncruces/go-sqlite3.
-package ncruces

@@ -1,0 +1,68 @@
+//go:build unix
+
+package sqlitequeue_test
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/internal/tests/faulttest"
+	"github.com/delayqueue/delayqueue/internal/tests/faulttest/child"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/internal/tests/sqlitetest"
+)
+
+// The processes have one connection each, so their writers wait in the pool and do not sleep in SQLite.
+func TestMain(m *testing.M) {
+	child.Main(func(path string, opts *durable.Options[string]) (child.Queue, error) {
+		db, err := sql.Open(oneConnection.Name, oneConnection.DSN(path))
+		if err != nil {
+			return nil, err
+		}
+		db.SetMaxOpenConns(oneConnection.Connections)
+		q, err := openSQL(context.Background(), db, sqlitetest.Name, opts)
+		return faulttest.Shop{SQLQueue: q}, err
+	})
+	os.Exit(m.Run())
+}
+
+func newStore(t *testing.T) faulttest.Store {
+	file := oneConnection.NewFile(t)
+	return faulttest.Store{
+		Address: file.Path,
+		Backlog: 60, // the driver is very slow under the race detector
+		Open: func(string) child.Queue {
+			return faulttest.Shop{SQLQueue: queuetest.Must(file.OpenSQL(sqlitetest.Name, durable.Options[string]{}))(t)}
+		},
+		WhileLocked: func(do func()) {
+			tx := queuetest.Must(file.Pool("&_pragma=busy_timeout(60000)").BeginTx(t.Context(), nil))(t)
+			do()
+			require.NoError(t, tx.Rollback())
+		},
+	}
+}
+
+func TestCommon(t *testing.T) {
+	t.Parallel()
+	faulttest.Run(t, newStore)
+}
+
+func TestOrders(t *testing.T) {
+	t.Parallel()
+	faulttest.RunOrders(t, newStore)
+}
+
+func TestKillsInRandomOrder(t *testing.T) {
+	faulttest.SkipUnlessLongRun(t)
+	t.Parallel()
+	store := newStore(t)
+	store.Backlog = faulttest.Backlog
+	r := faulttest.Start(t, store, faulttest.AllShort)
+	r.StartProducerProcess()
+	r.MeetInRandomOrder(r.Kills())
+}
