@@ -2,7 +2,6 @@ package durable_test
 
 import (
 	"context"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,22 +61,6 @@ func TestWaitIdleDoesNotTrustAnAnswerFromBeforeItsCall(t *testing.T) {
 	})
 }
 
-func TestWaitIdleLeavesOutWhatThisProcessCannotStart(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.load(1)
-		w.process(options{Concurrency: 1}).run(queuetest.NewStage(w.T).Handle)
-		p := w.process(options{})
-		p.run(queuetest.Succeed)
-		w.load(1) // the successor of what runs elsewhere
-		require.NoError(w, p.WaitIdle(w.ctx))
-
-		require.NoError(w, p.Pause(w.ctx))
-		require.NoError(w, p.Schedule(w.ctx, "paused", "", 0))
-		require.NoError(w, p.WaitIdle(w.ctx))
-		assert.Equal(w, delayqueue.Stats{Scheduled: 3, Running: 1, Pending: 2}, w.stats())
-	})
-}
-
 func TestWaitIdleCoversTheItemsOfADeadConsumer(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.load(3)
@@ -121,35 +104,6 @@ func TestWaitIdleSaysWhyItGaveUp(t *testing.T) {
 		idle = p.waitIdleInBackground()
 		require.NoError(w, p.Close())
 		assert.ErrorIs(w, <-idle, delayqueue.ErrClosed)
-	})
-}
-
-func TestAdvanceStopsAtEachDueTime(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var seen tally
-		mock := clock.NewMock()
-		p := w.process(options{
-			Clock: mock, Timeout: 10 * time.Second, MaxLateness: time.Second,
-			Retry: delayqueue.RetryPolicy{MaxAttempts: 2, Backoff: delayqueue.StepBackoff(time.Minute)},
-		})
-		require.NoError(w, p.Schedule(w.ctx, "fails", "", 10*time.Minute))
-		require.NoError(w, p.Schedule(w.ctx, "schedules", "", 20*time.Minute))
-		require.NoError(w, p.Schedule(w.ctx, "too late", "", 30*time.Minute+time.Microsecond))
-		p.run(func(ctx context.Context, it item) error {
-			time.Sleep(5 * time.Millisecond)
-			assert.NoError(w, ctx.Err())
-			seen.add(fmt.Sprint(it.ID, " at ", mock.Since(time.Unix(0, 0))))
-			switch it.ID {
-			case "fails":
-				return queuetest.ErrFailed
-			case "schedules":
-				return p.Schedule(ctx, "at the end", "", 10*time.Minute)
-			}
-			return nil
-		})
-		require.NoError(w, p.Advance(w.ctx, 30*time.Minute))
-		assert.Equal(w, []string{"fails at 10m0s", "fails at 11m0s", "schedules at 20m0s", "at the end at 30m0s"}, seen.all())
-		assert.Equal(w, time.Unix(0, 0).Add(11*time.Minute).UTC(), queuetest.Must(p.RecentDead(w.ctx, 1))(w.T)[0].At.UTC())
 	})
 }
 

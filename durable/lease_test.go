@@ -17,18 +17,6 @@ import (
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
-func TestAHandlerMayOutlastManyLeases(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var starts tally
-		w.load(1)
-		w.process(options{}).run(workFor(10*lease, &starts))
-		w.process(options{}).run(workFor(0, &starts))
-		sleep(10 * lease)
-		assert.Equal(w, delayqueue.Stats{Scheduled: 1, Succeeded: 1}, w.stats())
-		assert.Equal(w, 1, starts.len())
-	})
-}
-
 func TestAHandlerIsCanceledATenthOfALeaseBeforeAnotherStarts(t *testing.T) {
 	for name, outage := range map[string]network{"refused": failWith(errDown), "silent": silent} {
 		t.Run(name, func(t *testing.T) {

@@ -76,8 +76,8 @@ func (s testSchema) OpenSQL(name string, opts options) (contract.SQLQueue, error
 
 func (s testSchema) OpenRaw(settings store.Settings) store.Store {
 	pool := s.Pool()
-	schema := queuetest.Must(pgstore.Prepare(s.t.Context(), pool, ""))(s.t)
-	return pgstore.New(pgstore.Config{Pool: pool, Schema: schema, Queue: contract.QueueName}, settings)
+	queuetest.Must(s.OpenOn(pool, contract.QueueName, options{}))(s.t) // which creates the tables
+	return pgstore.New(pgstore.Config{Pool: pool, Schema: s.Name, Queue: contract.QueueName}, settings)
 }
 
 // onDatabaseSQL is a testSchema whose transactions are those of database/sql.

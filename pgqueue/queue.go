@@ -3,6 +3,7 @@ package pgqueue
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
@@ -12,6 +13,9 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 	"github.com/delayqueue/delayqueue/pgqueue/internal/pgstore"
 )
+
+//go:embed schema.sql
+var schema string
 
 const maxSchemaLen = 63 // PostgreSQL would cut a longer one short
 
@@ -86,7 +90,7 @@ func Open[T any](ctx context.Context, pool *pgxpool.Pool, name string, opts *dur
 		Queue:         name,
 		GathersWrites: true,
 		Open: func(settings store.Settings) (_ store.Store, err error) {
-			if config.Schema, err = pgstore.Prepare(ctx, pool, config.Schema); err != nil {
+			if config.Schema, err = pgstore.Prepare(ctx, pool, config.Schema, schema); err != nil {
 				return nil, err
 			}
 			q.store = pgstore.New(config, settings)

@@ -1,5 +1,3 @@
--- Code generated from internal/pgstore/sql by go generate. DO NOT EDIT.
-
 -- The tables and functions of pgqueue, format 1. They go into the first schema
 -- of the search path. Run this once, in one transaction.
 --

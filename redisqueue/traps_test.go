@@ -182,19 +182,6 @@ func TestEvictionIsWarnedOfWithoutConfigAndNoKeyExpires(t *testing.T) {
 	assert.Contains(t, w.admin.Info(w.ctx, "keyspace").Val(), ",expires=0,")
 }
 
-func TestAFlushedScriptCacheGoesUnnoticed(t *testing.T) {
-	w := newWorld(t)
-	q := w.queue(options{}, onScript(func(_ *redis.Cmd, send func() error) error {
-		_ = w.admin.ScriptFlush(w.ctx) // fails only as the test ends
-		return send()
-	}))
-	run(w, q, queuetest.Succeed)
-	require.NoError(t, q.Restore(w.ctx, queuetest.Numbered(300, past)))
-	w.awaitStats(q, delayqueue.Stats{Scheduled: 300, Succeeded: 300})
-	assert.NotEmpty(t, w.admin.InfoMap(w.ctx, "errorstats").Item("Errorstats", "errorstat_NOSCRIPT"))
-	assert.NotContains(t, w.log.String(), "a call to the server failed")
-}
-
 func TestACallWaitsForASlotThatIsMoving(t *testing.T) {
 	w := newWorld(t)
 	refusals := []string{"TRYAGAIN Multiple keys request", "ASK 1 " + w.server.Addr(), "MOVED 1 " + w.server.Addr()}

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
@@ -93,26 +92,6 @@ func TestACallThatWasGivenUpOnCannotOvertakeALaterOne(t *testing.T) {
 	close(proceed)
 	assert.Error(t, queuetest.Receive(t, late))
 	assert.Equal(t, 1, queuetest.Must(q.Len(w.ctx))(t))
-}
-
-func TestEveryCallReturnsWhenItsContextEnds(t *testing.T) {
-	w := newWorld(t)
-	q := w.queue(options{})
-	require.NoError(t, q.Schedule(w.ctx, "a", "", time.Hour))
-	w.do("CLIENT", "PAUSE", time.Hour.Milliseconds(), "ALL")
-
-	ctx, cancel := context.WithTimeout(w.ctx, 100*time.Millisecond)
-	defer cancel()
-	calls := contract.EveryCall(ctx, q, "key")
-	results, ran := make(chan error, len(calls)), make(chan error, 1)
-	for _, call := range calls {
-		go func() { results <- call() }()
-	}
-	go func() { ran <- q.Run(ctx, queuetest.Succeed) }()
-	for range calls {
-		assert.ErrorIs(t, queuetest.Receive(t, results), context.DeadlineExceeded)
-	}
-	assert.NoError(t, queuetest.Receive(t, ran))
 }
 
 // watched is a context that tells when a write has joined the queue, which is

@@ -211,7 +211,7 @@ func TestTheDeadlineDecidesEvenWhileTheClosingIsHeldUp(t *testing.T) {
 		time.Sleep(30*time.Minute - 1)
 		s.mustPay(early)
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		_, err := s.pay(s.Context(), late)
 		assert.ErrorIs(s, err, errConflict)
 		_, err = s.extend(s.Context(), late, time.Hour)

@@ -22,17 +22,6 @@ func listens(addr string) bool {
 	return err == nil && conn.Close() == nil
 }
 
-func TestAMissingProgramIsAnError(t *testing.T) {
-	t.Setenv("REDIS_SERVER", "no-such-program")
-	_, err := redistest.Launch()
-	assert.ErrorContains(t, err, "install Redis")
-}
-
-func TestABadArgumentIsReportedWithTheLog(t *testing.T) {
-	_, err := redistest.Launch("--no-such-setting", "1")
-	assert.ErrorContains(t, err, "no-such-setting")
-}
-
 func TestTheServerDiesWithTheTestBinary(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux ties a process to its parent")

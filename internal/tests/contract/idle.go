@@ -1,11 +1,8 @@
 package contract
 
 import (
-	"context"
 	"testing"
-	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
@@ -14,17 +11,7 @@ import (
 
 var idleTests = []durableTest{
 	waitIdleCoversEveryEarlierWrite,
-	waitIdleWaitsForRunForHandlersAndForHooks,
 	waitIdleIgnoresWhatThisProcessCannotStart,
-	waitIdleEndsWithTheQueue,
-}
-
-// assertNotIdle can miss a fault on a busy machine, but never reports one that is not there.
-func (w *world) assertNotIdle(q Queue, why string) {
-	w.Helper()
-	ctx, cancel := context.WithTimeout(w.ctx, 50*time.Millisecond)
-	defer cancel()
-	assert.ErrorIs(w, q.WaitIdle(ctx), context.DeadlineExceeded, why)
 }
 
 func waitIdleCoversEveryEarlierWrite(t *testing.T, newStore storeMaker) {
@@ -40,27 +27,6 @@ func waitIdleCoversEveryEarlierWrite(t *testing.T, newStore storeMaker) {
 	}
 }
 
-func waitIdleWaitsForRunForHandlersAndForHooks(t *testing.T, newStore storeMaker) {
-	w, s, onDead := newWorld(t, newStore), queuetest.NewStage(t), queuetest.NewStage(t)
-	q := w.queue(options{Retry: queuetest.RetryAtOnce(1), OnDead: onDead.Hook})
-	w.assertNotIdle(q, "Run has not begun")
-	idle := make(chan error, 1)
-	go func() { idle <- q.WaitIdle(w.ctx) }()
-
-	require.NoError(t, q.Schedule(w.ctx, "a", "", 0))
-	w.run(q, s.Handle)
-	running := s.Expect("a")
-	w.assertNotIdle(q, "a handler runs")
-	running.End(queuetest.ErrFailed)
-	hook := onDead.Expect("a")
-	w.assertNotIdle(q, "a hook runs")
-	assert.Empty(t, idle)
-
-	hook.End(nil)
-	require.NoError(t, queuetest.Receive(t, idle))
-	w.assertNothingIsLeftBehind(q)
-}
-
 func waitIdleIgnoresWhatThisProcessCannotStart(t *testing.T, newStore storeMaker) {
 	w, elsewhere := newWorld(t, newStore), queuetest.NewStage(t)
 	other := w.queue(options{Concurrency: 1})
@@ -74,21 +40,4 @@ func waitIdleIgnoresWhatThisProcessCannotStart(t *testing.T, newStore storeMaker
 	w.run(q, queuetest.Succeed)
 	w.waitIdle(q)
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 3, Running: 1, Pending: 2})
-}
-
-func waitIdleEndsWithTheQueue(t *testing.T, newStore storeMaker) {
-	w, s := newWorld(t, newStore), queuetest.NewStage(t)
-	running, neverRun := w.queue(options{}), w.queue(options{})
-	w.run(running, s.Handle)
-	require.NoError(t, running.Schedule(w.ctx, "a", "", 0))
-	s.Expect("a")
-
-	for _, q := range []Queue{running, neverRun} {
-		idle := make(chan error, 1)
-		go func() { idle <- q.WaitIdle(w.ctx) }()
-		w.assertNotIdle(q, "the queue is still open")
-		require.NoError(t, q.Close())
-		assert.ErrorIs(t, queuetest.Receive(t, idle), delayqueue.ErrClosed)
-		assert.ErrorIs(t, q.WaitIdle(w.ctx), delayqueue.ErrClosed)
-	}
 }

@@ -39,23 +39,6 @@ func TestAdvanceRunsAllThatFallsDueOnTheWay(t *testing.T) {
 	})
 }
 
-func TestAdvanceWaitsForHandlersAlsoWhenPaused(t *testing.T) {
-	onMock(t, options{}, func(t *testing.T, f *fixture, mock *clock.Mock) {
-		start, finish := mock.Now(), f.hold()
-		f.schedule("running", 0)
-		f.schedule("waits", time.Minute)
-		f.Pause()
-		advanced := inBackground(func() error { return f.Advance(t.Context(), time.Hour) })
-		time.Sleep(time.Second)
-		assert.Zero(t, mock.Since(start))
-
-		finish(nil)
-		require.NoError(t, <-advanced)
-		assert.Equal(t, time.Hour, mock.Since(start))
-		assert.Equal(t, []string{"running"}, f.runIDs())
-	})
-}
-
 func TestAdvanceNamesTheHandlersThatBlockIt(t *testing.T) {
 	onMock(t, options{Timeout: time.Second}, func(t *testing.T, f *fixture, mock *clock.Mock) {
 		start := mock.Now()

@@ -119,3 +119,19 @@ func TestWaitIdleReadsTheClockItself(t *testing.T) {
 		assert.EqualValues(t, 1, f.Stats().Succeeded)
 	})
 }
+
+func TestItemsBehindAFullTopicCostNoWakeUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spy := newSpyClock()
+		f := newFixture(t, options{Clock: spy, ConcurrencyPerTopic: 1}, spy.Add)
+		finish := f.hold()
+		f.schedule("waits", time.Second, delayqueue.WithTopic("t"))
+		f.schedule("runs", 0, delayqueue.WithTopic("t"))
+		f.schedule("waits too", time.Minute, delayqueue.WithTopic("t"))
+		f.advance(time.Hour)
+		assert.Zero(t, spy.firings.Load())
+
+		finish(nil)
+		assert.Equal(t, []string{"runs", "waits"}, f.runIDs())
+	})
+}

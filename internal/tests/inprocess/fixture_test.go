@@ -27,7 +27,6 @@ const year = 365 * 24 * time.Hour
 var (
 	errBoom = errors.New("boom")
 	high    = delayqueue.WithPriority(delayqueue.PriorityHigh)
-	low     = delayqueue.WithPriority(delayqueue.PriorityLow)
 )
 
 // fixture is a queue that records what it starts and gives up on. It lives in a

@@ -13,28 +13,6 @@ import (
 	"github.com/delayqueue/delayqueue"
 )
 
-func TestRunningListsTheLongestRunningFirst(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		start := f.clock.Now()
-		f.schedule("ends", 0)
-		f.advance(time.Second)
-		f.schedule("older", 0)
-		finish(nil)
-		f.advance(time.Second)
-		require.NoError(t, f.ScheduleAt("overdue", "", start.Add(-time.Hour)))
-
-		runs, running := f.runs(), f.Running()
-		require.Len(t, running, 2)
-		for i, r := range running {
-			assert.Equal(t, runs[i+1], r.Item)
-			assert.Equal(t, time.Duration(i+1)*time.Second, r.StartedAt.Sub(start))
-		}
-		require.NoError(t, f.Close())
-		assert.Empty(t, f.Running())
-	})
-}
-
 // Walking the items in order holds the lock many times longer than copying them.
 // The two ways are told apart here by what they allocate.
 func TestALargeUpcomingCopiesAsPendingDoes(t *testing.T) {

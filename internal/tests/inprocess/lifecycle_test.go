@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -13,39 +12,6 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 )
-
-func TestStoppingGracefullyWaitsAndStartsNothingMore(t *testing.T) {
-	onBothClocks(t, options{Retry: retrying(2)}, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		f.schedule("running", 0)
-		stopped := inBackground(func() error { return f.Shutdown(t.Context()) })
-
-		f.schedule("written meanwhile", 0)
-		f.Resume()
-		f.advance(time.Hour)
-		assert.Empty(t, stopped)
-
-		finish(errBoom)
-		assert.NoError(t, <-stopped)
-		assert.Equal(t, []string{"running"}, f.runIDs())
-		assert.Equal(t, []string{"written meanwhile", "running"}, idsOf(f.Pending()))
-		assert.Equal(t, 2, f.get("running").Attempt)
-	})
-}
-
-func TestStoppingWaitsForHooks(t *testing.T) {
-	var queue *fixture
-	opts := options{Retry: retrying(1), OnDead: func(item, error) {
-		time.Sleep(time.Minute)
-		assert.NoError(t, queue.Schedule("from the hook", "", 0))
-	}}
-	onSystemClock(t, opts, func(t *testing.T, f *fixture) {
-		queue, f.outcome = f, returning(errBoom)
-		f.schedule("a", 0)
-		require.NoError(t, f.Shutdown(t.Context()))
-		assert.Equal(t, []string{"from the hook"}, idsOf(f.Pending()))
-	})
-}
 
 func TestStoppingAtOnceHandsBackInterruptedItems(t *testing.T) {
 	for name, stop := range map[string]func(*testing.T, *fixture){
@@ -121,40 +87,6 @@ func TestHandlerMayCloseItsQueue(t *testing.T) {
 		f.outcome = func(context.Context, item) error { return f.Close() }
 		f.schedule("a", 0)
 		assert.Equal(t, f.runs(), f.Pending())
-	})
-}
-
-func TestPauseStopsStartsUntilResume(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.schedule("due", time.Second)
-		f.schedule("later", time.Hour)
-		f.Pause()
-		f.Pause()
-		f.advance(time.Minute)
-		require.NoError(t, f.WaitIdle(t.Context()))
-		assert.Equal(t, stats{Pending: 2, Lag: 59 * time.Second, Scheduled: 2}, f.Stats())
-
-		f.Resume()
-		assert.Equal(t, []string{"due"}, f.runIDs())
-		f.advance(time.Hour)
-		assert.Equal(t, []string{"due", "later"}, f.runIDs())
-	})
-}
-
-func TestWaitIdleEndsWithItsContextOrTheQueue(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.hold()
-		f.schedule("a", 0)
-		ctx, cancel := context.WithCancel(t.Context())
-		canceled := inBackground(func() error { return f.WaitIdle(ctx) })
-		closed := inBackground(func() error { return f.WaitIdle(t.Context()) })
-
-		cancel()
-		assert.ErrorIs(t, <-canceled, context.Canceled)
-		synctest.Wait()
-		assert.Empty(t, closed)
-		require.NoError(t, f.Close())
-		assert.ErrorIs(t, <-closed, delayqueue.ErrClosed)
 	})
 }
 

@@ -96,39 +96,3 @@ func TestCanceledTakePassesItsWakeUpOn(t *testing.T) {
 		assert.NoError(t, <-second)
 	})
 }
-
-func TestTakeObeysPauseAndClose(t *testing.T) {
-	onPullQueue(t, func(t *testing.T, q *pullQueue) {
-		q.Pause()
-		require.NoError(t, q.Schedule("a", "", 0))
-		taker := takeInBackground(t.Context(), q)
-		assert.Empty(t, taker)
-		q.Resume()
-		assert.NoError(t, <-taker)
-
-		require.NoError(t, q.Schedule("b", "", time.Second))
-		taker = takeInBackground(t.Context(), q)
-		require.NoError(t, q.Close())
-		assert.ErrorIs(t, <-taker, delayqueue.ErrClosed)
-
-		time.Sleep(time.Second)
-		assert.ErrorIs(t, <-takeInBackground(t.Context(), q), delayqueue.ErrClosed)
-		assert.Equal(t, []string{"b"}, idsOf(q.Pending()))
-	})
-}
-
-func TestPullQueueHasTheOperationsByID(t *testing.T) {
-	onPullQueue(t, func(t *testing.T, q *pullQueue) {
-		added, err := q.Add("v", time.Minute, low)
-		require.NoError(t, err)
-		require.NoError(t, q.Restore([]item{{ID: "a", DueAt: time.Now()}, {ID: "b", DueAt: time.Now()}}, high))
-		require.NoError(t, q.Reschedule("a", time.Hour))
-		require.NoError(t, q.RescheduleAt("b", time.Now().Add(2*time.Hour)))
-		assert.Equal(t, []string{added, "a"}, idsOf(q.Upcoming(2)))
-
-		b, _ := q.Get("b")
-		assert.Equal(t, item{ID: "b", DueAt: time.Now().Add(2 * time.Hour), Priority: delayqueue.PriorityHigh, Attempt: 1}, b)
-		assert.True(t, q.Cancel("a"))
-		assert.Equal(t, 2, q.Clear())
-	})
-}

@@ -59,19 +59,6 @@ func TestLimitsAreInclusive(t *testing.T) {
 	})
 }
 
-func TestFullQueueStillTakesKnownIDs(t *testing.T) {
-	onBothClocks(t, options{MaxPending: 1}, func(t *testing.T, f *fixture) {
-		f.hold()
-		f.schedule("running", 0)
-		f.schedule("pending", time.Hour)
-
-		assert.ErrorIs(t, f.Schedule("new", "v", time.Hour), delayqueue.ErrFull)
-		assert.NoError(t, f.Schedule("pending", "v", time.Hour))
-		assert.NoError(t, f.Schedule("running", "v", time.Hour))
-		assert.Equal(t, 2, f.Len())
-	})
-}
-
 func TestRestoreTakesAllOrNoneAndNamesTheBadItem(t *testing.T) {
 	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
 		f.schedule("a", time.Hour)

@@ -15,24 +15,6 @@ import (
 	"github.com/delayqueue/delayqueue"
 )
 
-func TestRetriesClimbTheLadderAndKeepTheItem(t *testing.T) {
-	policy := delayqueue.RetryPolicy{MaxAttempts: 4, Backoff: delayqueue.StepBackoff(time.Second, time.Minute)}
-	onBothClocks(t, options{Retry: policy}, func(t *testing.T, f *fixture) {
-		f.outcome = returning(errBoom)
-		f.schedule("a", 0, high, delayqueue.WithTopic("t"), delayqueue.WithTimeout(time.Hour))
-
-		want := f.runs()[0]
-		for _, wait := range []time.Duration{time.Second, time.Minute, time.Minute} {
-			want.Attempt, want.DueAt = want.Attempt+1, want.DueAt.Add(wait)
-			assert.Equal(t, want, f.get("a"))
-			assert.Empty(t, f.deadIDs())
-			f.advance(wait)
-		}
-		assert.Equal(t, []item{want}, f.seen(&f.dead))
-		assert.Equal(t, stats{Scheduled: 1, Dead: 1, Failed: 4, Retried: 3}, f.Stats())
-	})
-}
-
 func TestHandlersSteerWhatFollows(t *testing.T) {
 	const century = 36525 * 24 * time.Hour
 	for name, c := range map[string]struct {

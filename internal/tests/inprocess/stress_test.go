@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -339,4 +340,43 @@ func TestStressPullQueue(t *testing.T) {
 		assert.Positive(t, r.impatientTakes.Load())
 		assert.Positive(t, r.givenUp.Load())
 	})
+}
+
+func TestConcurrentUpdatesLoseAndDoubleNothing(t *testing.T) {
+	const writers, updates, ids = 8, 3000, 3
+	var delivered, deliveries, merges atomic.Int64
+	q, err := delayqueue.New(func(_ context.Context, it delayqueue.Item[int64]) error {
+		delivered.Add(it.Value)
+		deliveries.Add(1)
+		runtime.Gosched()
+		return nil
+	}, nil)
+	require.NoError(t, err)
+
+	var all sync.WaitGroup
+	for range writers {
+		all.Go(func() {
+			for i := range updates {
+				assert.NoError(t, q.Update(strconv.Itoa(i%ids), func(it delayqueue.Item[int64], found, _ bool) (delayqueue.Item[int64], bool) {
+					if found {
+						merges.Add(1)
+					}
+					it.Value++
+					it.DueAt = time.Unix(1, 0)
+					return it, true
+				}))
+				if i%100 == 0 {
+					runtime.Gosched() // lets a worker in, even on one CPU
+				}
+			}
+		})
+	}
+	all.Wait()
+	require.NoError(t, q.WaitIdle(t.Context()))
+	require.NoError(t, q.Close())
+
+	assert.EqualValues(t, writers*updates, delivered.Load())
+	assert.EqualValues(t, writers*updates, deliveries.Load()+merges.Load())
+	assert.Greater(t, deliveries.Load(), int64(ids), "no item was delivered between the updates")
+	assert.Positive(t, merges.Load())
 }

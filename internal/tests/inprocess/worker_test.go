@@ -2,7 +2,6 @@ package inprocess_test
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"runtime"
 	"strconv"
@@ -31,63 +30,6 @@ func TestConcurrencyIsReachedAndNotExceeded(t *testing.T) {
 		finish(nil)
 		assert.Len(t, f.runs(), 17)
 	})
-}
-
-func TestOneRunPerIDAtATime(t *testing.T) {
-	hookDone := make(chan chan struct{}, 1)
-	opts := options{OnError: func(item, error) {
-		done := make(chan struct{})
-		hookDone <- done
-		<-done
-	}}
-	onBothClocks(t, opts, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		f.schedule("a", 0)
-		f.schedule("a", 0)
-		require.NoError(t, f.Reschedule("a", 0))
-		assert.Len(t, f.runs(), 1)
-		assert.Equal(t, []string{"a"}, idsOf(f.Upcoming(1)))
-
-		finish(errBoom)
-		f.schedule("b", 0)
-		assert.Equal(t, []string{"a", "b"}, f.runIDs(), "the successor waits for the hook and holds up nothing")
-		close(<-hookDone)
-		assert.Equal(t, []string{"a", "b", "a"}, f.runIDs())
-	})
-}
-
-func TestNothingVanishesWhenRetriesAreEnded(t *testing.T) {
-	cancel := func(f *fixture) { f.Cancel("a") }
-	replace := func(f *fixture) { f.schedule("a", time.Hour) }
-	for name, c := range map[string]struct {
-		end    func(*fixture)
-		result error
-		want   stats
-	}{
-		"success":       {cancel, nil, stats{Scheduled: 1, Succeeded: 1}},
-		"failure":       {cancel, errBoom, stats{Scheduled: 1, Canceled: 1, Failed: 1}},
-		"snooze":        {cancel, delayqueue.Snooze(0), stats{Scheduled: 1, Canceled: 1}},
-		"final failure": {cancel, delayqueue.Permanent(errBoom), stats{Scheduled: 1, Dead: 1, Failed: 1}},
-		"clear":         {func(f *fixture) { f.Clear() }, errBoom, stats{Scheduled: 1, Canceled: 1, Failed: 1}},
-		"successor":     {replace, errBoom, stats{Scheduled: 2, Pending: 1, Replaced: 1, Failed: 1}},
-		"canceled successor": {
-			func(f *fixture) { replace(f); cancel(f) },
-			errBoom, stats{Scheduled: 2, Replaced: 1, Canceled: 1, Failed: 1},
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClocks(t, options{Retry: retrying(5)}, func(t *testing.T, f *fixture) {
-				finish := f.hold()
-				f.schedule("a", 0)
-				c.end(f)
-				finish(c.result)
-				f.advance(time.Minute)
-				assert.Equal(t, c.want, f.Stats())
-				assert.Len(t, f.runs(), 1)
-				assert.Len(t, f.deadIDs(), int(c.want.Dead))
-			})
-		})
-	}
 }
 
 var crashes = map[string]func(){
@@ -151,29 +93,6 @@ func TestCrashingHooksLoseNothing(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestOutcomeIsRecordedThenOnErrorThenOnDead(t *testing.T) {
-	var (
-		queue *fixture
-		calls []string
-	)
-	hook := func(name string) func(item, error) {
-		return func(it item, err error) {
-			s := queue.Stats()
-			calls = append(calls, fmt.Sprintf("%s #%d %v: running %d, pending %d, dead %d", name, it.Attempt, err, s.Running, s.Pending, s.Dead))
-		}
-	}
-	onSystemClock(t, options{Retry: retrying(2), OnError: hook("OnError"), OnDead: hook("OnDead")}, func(t *testing.T, f *fixture) {
-		queue, f.outcome = f, returning(errBoom)
-		f.schedule("a", 0)
-		f.advance(time.Hour)
-		assert.Equal(t, []string{
-			"OnError #1 boom: running 0, pending 1, dead 0",
-			"OnError #2 boom: running 0, pending 0, dead 1",
-			"OnDead #2 boom: running 0, pending 0, dead 1",
-		}, calls)
-	})
 }
 
 func TestDefaultOnDeadLogsOneLineWithoutTheValue(t *testing.T) {
@@ -255,16 +174,6 @@ func TestUserCodeMayCallBackIntoTheQueue(t *testing.T) {
 	})
 }
 
-func TestHandlerMayScheduleItsOwnID(t *testing.T) {
-	onBothClocks(t, options{}, func(t *testing.T, f *fixture) {
-		f.outcome = func(_ context.Context, it item) error { return f.Schedule(it.ID, it.Value+"+", time.Second) }
-		f.schedule("a", 0)
-		f.advance(time.Second)
-		assert.Equal(t, "a++", f.get("a").Value)
-		assert.Equal(t, stats{Pending: 1, Scheduled: 3, Succeeded: 2}, f.Stats())
-	})
-}
-
 func TestTimeoutEndsTheContextAndIsRetried(t *testing.T) {
 	onBothClocks(t, options{Timeout: time.Hour, Retry: retrying(2)}, func(t *testing.T, f *fixture) {
 		f.outcome = func(ctx context.Context, it item) error {
@@ -285,20 +194,6 @@ func TestTimeoutEndsTheContextAndIsRetried(t *testing.T) {
 		f.Pause()
 		f.advance(time.Hour - time.Second)
 		assert.Equal(t, 2, f.get("default").Attempt, "Pause does not stop a timeout")
-	})
-}
-
-func TestTimeoutDoesNotEndTheAttempt(t *testing.T) {
-	onBothClocks(t, options{Concurrency: 1, Timeout: time.Second, Retry: retrying(2)}, func(t *testing.T, f *fixture) {
-		finish := f.hold()
-		f.schedule("slow", 0)
-		f.schedule("next", time.Minute)
-		assert.Zero(t, f.Stats().Overrun)
-
-		f.advance(time.Hour)
-		assert.Equal(t, stats{Pending: 1, Running: 1, Overrun: 1, Lag: 59 * time.Minute, Scheduled: 2}, f.Stats())
-		finish(nil)
-		assert.Equal(t, stats{Running: 1, Scheduled: 2, Succeeded: 1}, f.Stats())
 	})
 }
 

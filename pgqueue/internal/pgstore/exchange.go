@@ -33,7 +33,7 @@ var outcomeKinds = map[store.OutcomeKind]string{
 	store.Fail: "fail", store.Reject: "reject", store.HandBack: "hand back",
 }
 
-// The verdicts on an outcome, as sql/5_outcomes.sql explains them.
+// The verdicts on an outcome, as schema.sql explains them.
 const (
 	verdictStored    = 's'
 	verdictCompleted = 'c'

@@ -2,11 +2,8 @@ package pgstore
 
 import (
 	"context"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -15,23 +12,9 @@ import (
 // format is the version of the tables and functions.
 const format = 1
 
-//go:embed sql/*.sql
-var sources embed.FS
-
-// Script returns the SQL that creates the tables and functions.
-func Script() string {
-	names, _ := fs.Glob(sources, "sql/*.sql") // neither call can fail on embedded files
-	parts := make([]string, len(names))
-	for i, name := range names {
-		text, _ := sources.ReadFile(name)
-		parts[i] = string(text)
-	}
-	return strings.Join(parts, "\n")
-}
-
-// Prepare creates the tables if they are missing, and checks their format. It
+// Prepare runs script if the tables are missing, and checks their format. It
 // returns the name of their schema. An empty name stands for the pool's current one.
-func Prepare(ctx context.Context, pool *pgxpool.Pool, schema string) (string, error) {
+func Prepare(ctx context.Context, pool *pgxpool.Pool, schema, script string) (string, error) {
 	if schema == "" {
 		if err := query(ctx, pool, "SELECT coalesce(current_schema(), '')", nil, into(&schema)); err != nil {
 			return "", err
@@ -43,7 +26,7 @@ func Prepare(ctx context.Context, pool *pgxpool.Pool, schema string) (string, er
 
 	var version int
 	err := pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		if err := createIfMissing(ctx, tx, schema); err != nil {
+		if err := createIfMissing(ctx, tx, schema, script); err != nil {
 			return err
 		}
 		table := pgx.Identifier{schema, "delayqueue_format"}.Sanitize()
@@ -55,7 +38,7 @@ func Prepare(ctx context.Context, pool *pgxpool.Pool, schema string) (string, er
 	return schema, explain(err)
 }
 
-func createIfMissing(ctx context.Context, tx pgx.Tx, schema string) error {
+func createIfMissing(ctx context.Context, tx pgx.Tx, schema, script string) error {
 	var hasSchema, mayUse, hasTables bool
 	look := func() error {
 		return tx.QueryRow(ctx, `SELECT
@@ -76,7 +59,7 @@ func createIfMissing(ctx context.Context, tx pgx.Tx, schema string) error {
 	}
 
 	quoted := pgx.Identifier{schema}.Sanitize()
-	script := "SET LOCAL search_path = " + quoted + ";\n" + Script()
+	script = "SET LOCAL search_path = " + quoted + ";\n" + script
 	switch {
 	case !hasSchema:
 		script = "CREATE SCHEMA " + quoted + ";\n" + script

@@ -1,6 +1,6 @@
 // Package pgstore keeps a queue in PostgreSQL.
 //
-// The rules are in the functions under sql/. Each round trip commits by itself,
+// The rules are in the functions of pgqueue/schema.sql. Each round trip commits by itself,
 // so a process that freezes holds no lock.
 package pgstore
 
