@@ -17,12 +17,15 @@ import (
 // consumer after it has looked for an item, and each write that the timer does not
 // cover already.
 func (q *DelayQueue[T]) dispatchLocked(now instant) {
-	due := q.pending.NextStart()
+	due, allBusy := q.pending.NextStart(), q.attempts.count == q.opts.Concurrency
+	if allBusy {
+		due = q.pending.Oldest() // a stall also holds up the items that wait for their id or topic
+	}
 	switch {
 	case due == never || !q.mayStartLocked():
 		q.timer.disarm()
 	case due > now && q.timer.arm(due, now):
-	case q.attempts.count == q.opts.Concurrency:
+	case allBusy:
 		q.awaitStallLocked(now) // the first worker to finish takes the item
 	default:
 		q.timer.disarm()
@@ -57,17 +60,12 @@ func (q *DelayQueue[T]) retimeLocked() {
 
 func (q *DelayQueue[T]) onTimer() (goOn bool) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	now := q.time.now()
-	stalledID, runningFor := q.newStallLocked(now)
+	q.warnOfStallLocked(now)
 	q.timer.disarm()
 	q.dispatchLocked(now)
-	goOn = q.state != closed
-	q.mu.Unlock()
-
-	if stalledID != "" {
-		rules.LogStall(orDefault(q.opts.Logger), stalledID, runningFor)
-	}
-	return goOn
+	return q.state != closed
 }
 
 // workers counts the worker goroutines. One is started when an item is due and
@@ -111,11 +109,10 @@ func (q *DelayQueue[T]) awaitStallLocked(now instant) {
 	}
 }
 
-// newStallLocked returns the oldest attempt if the workers have stalled, and
-// otherwise an empty id. It reports each stall once.
-func (q *DelayQueue[T]) newStallLocked(now instant) (id string, runningFor time.Duration) {
-	if q.attempts.count < q.opts.Concurrency || now < q.workers.stalledAt || q.pending.NextStart() > now || !q.mayStartLocked() {
-		return "", 0
+// warnOfStallLocked logs the oldest attempt if the workers have stalled, once for each stall.
+func (q *DelayQueue[T]) warnOfStallLocked(now instant) {
+	if q.attempts.count < q.opts.Concurrency || now < q.workers.stalledAt || q.pending.Oldest() > now || !q.mayStartLocked() {
+		return
 	}
 	q.workers.stalledAt = never
 	var oldest *attempt[T]
@@ -124,7 +121,8 @@ func (q *DelayQueue[T]) newStallLocked(now instant) (id string, runningFor time.
 			oldest = a
 		}
 	}
-	return oldest.item.ID, between(oldest.startedAt, now)
+	// The handlers may hang because the log does, and the timer must not hang with them.
+	go rules.LogStall(orDefault(q.opts.Logger), oldest.item.ID, between(oldest.startedAt, now))
 }
 
 // timer is the queue's one timer and the goroutine that answers it. The

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
@@ -27,11 +28,14 @@ import (
 //     sync and the caches of a protobuf message. A message's unknown fields are data,
 //     so they are refused.
 //   - A time loses its zone's name and its monotonic reading.
-//   - An empty slice or map may come back nil, and a [json.RawMessage] reformatted.
+//   - An empty slice or map may come back nil, an empty [json.Number] as 0, and a
+//     [json.RawMessage] reformatted.
 //   - Inside an interface value, a number comes back as a [json.Number], a slice as
 //     a []any, and a map as a map[string]any. A struct or a pointer is refused there.
 //   - A type that marshals itself may change its fields, if its own Equal or Cmp
 //     method says that the value is the same.
+//   - A type that marshals itself and has a lock is compared only by its JSON, because
+//     the check cannot take that lock to read its fields.
 type Codec[T any] interface {
 	Encode(value T) ([]byte, error)
 	Decode(data []byte) (T, error)
@@ -46,25 +50,68 @@ func newJSONCodec[T any]() *jsonCodec[T] {
 }
 
 func (c *jsonCodec[T]) Encode(value T) ([]byte, error) {
+	var decoded T
 	// By pointer, as in unmarshal, so that methods with pointer receivers apply.
 	data, err := json.Marshal(&value)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = c.unmarshal(data, &decoded)
 	}
-	var decoded T
-	rules.Guard(
-		func() { err = c.unmarshal(data, &decoded) },
-		func(crash *rules.Crash) { err = fmt.Errorf("decoding panics: %v", crash.Value) },
-	)
-	// Decoding stops at the field that fails, so the comparison names that field too.
-	lost := findLoss(reflect.ValueOf(&value).Elem(), reflect.ValueOf(&decoded).Elem())
-	switch {
-	case lost != nil:
-		return nil, errors.Join(lost, err)
-	case err != nil:
-		return nil, fmt.Errorf("JSON cannot read back what it wrote; change the type or use another Codec: %w", err)
+	sent := reflect.ValueOf(&value).Elem()
+	if err != nil {
+		return nil, fmt.Errorf("%s does not get through JSON; change its type or use another Codec: %w", placeOf(failingPath(sent, 0)), err)
+	}
+	if lost := findLoss(sent, reflect.ValueOf(&decoded).Elem()); lost != nil {
+		return nil, lost
 	}
 	return data, nil
+}
+
+// failingPath returns the fields that lead to the part of v which JSON cannot encode or decode.
+func failingPath(v reflect.Value, depth int) []string {
+	const maxDepth = 16 // a value may fail because it contains itself
+	if depth == maxDepth || marshalsItself(v.Type()) {
+		return nil
+	}
+	fails := func(part reflect.Value) bool {
+		if !part.IsValid() || !part.CanInterface() {
+			return false
+		}
+		_, _, err := throughJSON(part)
+		return err != nil
+	}
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		if fails(v.Elem()) {
+			return failingPath(v.Elem(), depth+1)
+		}
+	case reflect.Slice, reflect.Array, reflect.Map:
+		for _, element := range v.Seq2() {
+			if fails(element) {
+				return failingPath(element, depth+1)
+			}
+		}
+	case reflect.Struct:
+		for _, field := range factsOf(v.Type()).dataFields {
+			if part := v.FieldByIndex(field.Index); fails(part) {
+				return append([]string{field.Name}, failingPath(part, depth+1)...)
+			}
+		}
+	}
+	return nil
+}
+
+// throughJSON encodes a part of a value, and decodes it into a new one.
+func throughJSON(v reflect.Value) (data []byte, decoded reflect.Value, err error) {
+	decoded = reflect.New(v.Type())
+	if v.CanAddr() {
+		v = v.Addr()
+	}
+	rules.Guard(func() {
+		if data, err = json.Marshal(v.Interface()); err == nil {
+			err = json.Unmarshal(data, decoded.Interface())
+		}
+	}, func(crash *rules.Crash) { err = (*delayqueue.PanicError)(crash) })
+	return data, decoded, err
 }
 
 func (c *jsonCodec[T]) Decode(data []byte) (value T, err error) {
@@ -74,8 +121,20 @@ func (c *jsonCodec[T]) Decode(data []byte) (value T, err error) {
 
 var errTrailingData = errors.New("there is more after the JSON value")
 
-func (c *jsonCodec[T]) unmarshal(data []byte, into *T) error {
-	if !c.hasInterface {
+// unmarshal turns a panic into an error too, and keeps the value out of any error's text.
+func (c *jsonCodec[T]) unmarshal(data []byte, into *T) (err error) {
+	rules.Guard(
+		func() { err = decodeJSON(data, into, c.hasInterface) },
+		func(crash *rules.Crash) { err = (*delayqueue.PanicError)(crash) },
+	)
+	if err != nil {
+		return &discreetError{c.describe(err), err}
+	}
+	return nil
+}
+
+func decodeJSON[T any](data []byte, into *T, hasInterface bool) error {
+	if !hasInterface {
 		// A Decoder would be most of what a small item allocates.
 		if json.Unmarshal(data, into) == nil {
 			return nil
@@ -84,13 +143,11 @@ func (c *jsonCodec[T]) unmarshal(data []byte, into *T) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	if err := decoder.Decode(into); err != nil {
-		return &discreetError{c.describe(err), err}
-	}
-	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+	err := decoder.Decode(into)
+	if err == nil && len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
 		return errTrailingData
 	}
-	return nil
+	return err
 }
 
 // discreetError hides the text of a decoding error, which may quote the value.
@@ -139,7 +196,12 @@ func (f *typeFacts) describe(err error) string {
 		// The path can also have the keys of maps, which are part of the value.
 		path := slices.DeleteFunc(strings.Split(mismatch.Field, "."), func(name string) bool { return !slices.Contains(f.fieldNames, name) })
 		kind, _, _ := strings.Cut(mismatch.Value, " ")
+		if !slices.Contains([]string{"string", "number", "bool", "array", "object"}, kind) {
+			kind = "value" // an UnmarshalJSON method may have put anything there
+		}
 		return fmt.Sprintf("the JSON %s for %s does not fit the type %v", kind, placeOf(path), mismatch.Type)
+	case errors.Is(err, errTrailingData):
+		return err.Error()
 	case errors.As(err, &syntax):
 		return fmt.Sprintf("the value is not valid JSON at byte %d", syntax.Offset)
 	}

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"math/rand/v2"
 	"net"
 	"net/netip"
 	"net/url"
 	"reflect"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +46,24 @@ type (
 	// sameByID does not marshal itself, so its Equal must not excuse a loss.
 	sameByID struct{ ID, amount int }
 
+	// day keeps less of its time than it is given.
+	day struct{ at time.Time }
+
+	// stamp is a time under another name.
+	stamp time.Time
+
+	// money cannot be read back, and its Cmp panics on the zero value.
+	money struct{ cents *big.Int }
+
+	// card puts what it is given into its error, or into a panic.
+	card struct{}
+
+	// guarded takes its lock to marshal itself.
+	guarded struct {
+		mu     sync.Mutex
+		counts map[int]int
+	}
+
 	// linked rebuilds a cycle of pointers.
 	linked struct{ names *list.List }
 )
@@ -55,6 +75,27 @@ func (f forgetful) MarshalJSON() ([]byte, error)     { return json.Marshal(f.kep
 func (f *forgetful) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &f.kept) }
 func (s sameByID) Equal(other sameByID) bool         { return s.ID == other.ID }
 func (l linked) MarshalText() ([]byte, error)        { return fmt.Append(nil, l.names.Front().Value), nil }
+
+func (d day) MarshalText() ([]byte, error)         { return d.at.Truncate(24 * time.Hour).MarshalText() }
+func (d *day) UnmarshalText(text []byte) error     { return d.at.UnmarshalText(text) }
+func (s stamp) MarshalText() ([]byte, error)       { return time.Time(s).MarshalText() }
+func (s *stamp) UnmarshalText(text []byte) error   { return (*time.Time)(s).UnmarshalText(text) }
+func (money) MarshalJSON() ([]byte, error)         { return []byte("{}"), nil }
+func (m money) Cmp(other money) int                { return m.cents.Cmp(other.cents) }
+func (g *guarded) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &g.counts) }
+
+func (g *guarded) MarshalJSON() ([]byte, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return json.Marshal(g.counts)
+}
+
+func (*card) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		panic(string(data))
+	}
+	return &json.UnmarshalTypeError{Value: string(data), Type: reflect.TypeFor[card]()}
+}
 
 func (l *linked) UnmarshalText(text []byte) error {
 	l.names = list.New()
@@ -72,10 +113,13 @@ func TestAValueThatCannotComeBackIsRefusedByName(t *testing.T) {
 			time.Time
 			Order int
 		}{now, 41}),
-		"the field Time would not": encode(struct {
+		"the value does not get through": encode(struct {
 			*time.Time
 			Order int
 		}{&now, 41}),
+		"the field Day.at ":                 encode(struct{ Day day }{day{now}}),
+		"the field cents ":                  encode(money{big.NewInt(1)}),
+		"the field Rates.Rate does not get": encode(struct{ Rates []any }{[]any{1, &struct{ Rate float64 }{math.NaN()}}}),
 		"the field amount would not come back from JSON as it is; export it": encode(sameByID{1, 2}),
 		"the field Lines.amount ":      encode(struct{ Lines map[string][]*sameByID }{map[string][]*sameByID{secret: {nil, {1, 2}}}}),
 		"the field at ":                encode(struct{ at time.Time }{now}),
@@ -85,10 +129,13 @@ func TestAValueThatCannotComeBackIsRefusedByName(t *testing.T) {
 			promoted
 			twin
 		}{promoted{secret}, twin{}}),
-		"the field Status would not":               encode(struct{ Status writeOnly }{1}),
-		"for the field Unset does not fit":         encode(struct{ Unset writeOnly }{}),
+		"the field Status does not get": encode(struct{ Status writeOnly }{1}),
+		"the field Unset does not get": encode(struct {
+			Unset writeOnly
+			Name  string
+		}{0, secret}),
 		"the field Err ":                           encode(struct{ Err error }{errors.New(secret)}),
-		"does not keep the type time.Duration":     encode[fmt.Stringer](time.Second),
+		"does not fit the type fmt.Stringer":       encode[fmt.Stringer](time.Second),
 		"does not keep the type durable.promoted":  encode[any](promoted{secret}),
 		"does not keep the type time.Time":         encode(map[string]any{"at": now}),
 		"does not keep the type []uint8":           encode([]any{[]byte(secret)}),
@@ -127,6 +174,8 @@ func TestOrdinaryValuesPass(t *testing.T) {
 		"nothing":         encode(struct{}{}),
 		"the time":        encode(time.Now()),
 		"a time in India": encode([]*time.Time{nil, pointerTo(time.Now().In(time.FixedZone("IST", 19800)))}),
+		"a renamed time":  encode(stamp(time.Now())),
+		"an unset number": encode(json.Number("")),
 		"a wrapped time":  encode(date{time.Now()}),
 		"times as keys":   encode(map[time.Time]int{time.Now(): 1, time.Now().Add(time.Hour): 2}),
 		"omitempty": encode(struct {
@@ -149,6 +198,23 @@ func TestOrdinaryValuesPass(t *testing.T) {
 	} {
 		assert.NoError(t, err, name)
 	}
+}
+
+func TestAValueThatLocksToMarshalMayBeChangedMeanwhile(t *testing.T) {
+	value := &guarded{counts: map[int]int{}}
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for i := range 2000 {
+			value.mu.Lock()
+			value.counts[i%10]++
+			value.mu.Unlock()
+			runtime.Gosched()
+		}
+	})
+	for range 200 {
+		require.NoError(t, encode(value))
+	}
+	writer.Wait()
 }
 
 func pointerTo[T any](value T) *T { return &value }
@@ -263,10 +329,13 @@ func TestADecodingErrorDoesNotQuoteTheValue(t *testing.T) {
 	type value struct {
 		Cards  map[string]struct{ Number int8 } `json:"cards"`
 		At     time.Time
+		Card   card
 		Quoted int `json:",string"`
 	}
 	for stored, want := range map[string]string{
 		`{"cards":{"4111":{"Number":4111}}}`: "the JSON number for the field cards.Number does not fit the type int8",
+		`{"Card":4111}`:                      "does not fit",
+		`{"Card":"4111"}`:                    "PanicError",
 		`{"At":"4111"}`:                      "*time.ParseError",
 		`{"Quoted":"x4111"}`:                 "",
 		`{"At":4111x`:                        "not valid JSON",

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 )
 
@@ -69,10 +68,13 @@ func (c *comparison) enter(sent, got reflect.Value, length int) bool {
 
 // values compares two values of one type.
 func (c *comparison) values(sent, got reflect.Value) *loss {
-	if sent.Type() == reflect.TypeFor[time.Time]() && sent.CanInterface() {
-		a, _ := reflect.TypeAssert[time.Time](sent)
-		b, _ := reflect.TypeAssert[time.Time](got)
-		return lossUnless(a.Equal(b))
+	if sent.Kind() == reflect.Struct {
+		switch facts := factsOf(sent.Type()); {
+		case facts.isTime:
+			return lossUnless(instantOf(sent) == instantOf(got))
+		case facts.locksToMarshal && sent.CanInterface():
+			return lossUnless(keepsItsJSON(sent))
+		}
 	}
 	lost := c.parts(sent, got)
 	if lost != nil && marshalsItself(sent.Type()) && isEqualByItsOwnRules(sent, got) {
@@ -99,6 +101,9 @@ func (c *comparison) parts(sent, got reflect.Value) *loss {
 	case reflect.Func, reflect.Chan:
 		return lossUnless(sent.IsNil() == got.IsNil())
 	case reflect.String:
+		if sent.Len() == 0 && sent.Type() == reflect.TypeFor[json.Number]() {
+			return nil
+		}
 		return texts(sent.String(), got.String())
 	}
 	return lossUnless(sent.Equal(got))
@@ -112,7 +117,7 @@ func texts(sent, got string) *loss {
 }
 
 func (c *comparison) fields(sent, got reflect.Value) *loss {
-	for _, field := range dataFieldsOf(sent.Type()) {
+	for _, field := range factsOf(sent.Type()).dataFields {
 		lost := c.values(sent.Field(field.Index[0]), got.Field(field.Index[0]))
 		if lost == nil {
 			continue
@@ -202,88 +207,12 @@ func (c *comparison) untyped(sent, got reflect.Value) *loss {
 	case marshalsItself(sent.Type()):
 	case got.Type() == reflect.TypeFor[json.Number]():
 		return lossUnless(sent.CanInt() || sent.CanUint() || sent.CanFloat())
-	case got.Kind() == reflect.Slice && (kind == reflect.Slice || kind == reflect.Array):
+	case got.Type() == reflect.TypeFor[[]any]() && (kind == reflect.Slice || kind == reflect.Array):
 		return c.elements(sent, got, c.untyped)
-	case got.Kind() == reflect.Map && kind == reflect.Map && sent.Type().Key().Kind() == reflect.String:
+	case got.Type() == reflect.TypeFor[map[string]any]() && kind == reflect.Map && sent.Type().Key().Kind() == reflect.String:
 		return c.entries(sent, got, c.untyped)
 	case got.Kind() == kind && (kind == reflect.String || kind == reflect.Bool):
 		return c.parts(sent.Convert(got.Type()), got)
 	}
 	return &loss{advice: fmt.Sprintf("an interface does not keep the type %v, so use a field of that type", sent.Type())}
-}
-
-func marshalsItself(t reflect.Type) bool {
-	pointer := reflect.PointerTo(t)
-	return pointer.Implements(reflect.TypeFor[json.Marshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
-}
-
-// isEqualByItsOwnRules is for types that have several forms of one value, as
-// big.Rat, net.IP and json.RawMessage do.
-func isEqualByItsOwnRules(sent, got reflect.Value) bool {
-	t := sent.Type()
-	a, b := reflect.New(t), reflect.New(t)
-	for _, other := range []reflect.Value{b, b.Elem()} {
-		method := a.MethodByName("Equal")
-		if !takes(method, other, reflect.Bool) {
-			if method = a.MethodByName("Cmp"); !takes(method, other, reflect.Int) {
-				continue
-			}
-		}
-		if !sent.CanInterface() {
-			// Reflection cannot call the method on an unexported field. If the field is
-			// not zero, its struct's own UnmarshalJSON has set it, and that has to do.
-			return !sent.IsZero() && !got.IsZero()
-		}
-		a.Elem().Set(sent)
-		b.Elem().Set(got)
-		result := method.Call([]reflect.Value{other})[0]
-		return result.Equal(reflect.ValueOf(true)) || result.Equal(reflect.ValueOf(0))
-	}
-	if t.Kind() != reflect.Slice || t.Elem().Kind() != reflect.Uint8 {
-		return false
-	}
-	// These bytes are the same if they are raw JSON that differs only in its layout.
-	normal, err := json.Marshal(json.RawMessage(sent.Bytes()))
-	return err == nil && bytes.Equal(normal, got.Bytes())
-}
-
-// takes reports whether method exists, takes just this argument and gives one result of this kind.
-func takes(method, argument reflect.Value, result reflect.Kind) bool {
-	if !method.IsValid() {
-		return false
-	}
-	t := method.Type()
-	return t.NumIn() == 1 && t.In(0) == argument.Type() && t.NumOut() == 1 && t.Out(0).Kind() == result
-}
-
-// dataFields caches dataFieldsOf, because reading a struct's fields costs more than comparing them.
-var dataFields sync.Map
-
-// dataFieldsOf returns the fields of a struct that must come back.
-func dataFieldsOf(t reflect.Type) []reflect.StructField {
-	if cached, ok := dataFields.Load(t); ok {
-		return cached.([]reflect.StructField)
-	}
-	var fields []reflect.StructField
-	for i := range t.NumField() {
-		field := t.Field(i)
-		if field.Name != "_" && field.Tag.Get("json") != "-" && !isLock(field.Type) && !isProtobufCache(t, field) {
-			fields = append(fields, field)
-		}
-	}
-	dataFields.Store(t, fields)
-	return fields
-}
-
-// isLock is true of the types of package sync, apart from Map, which holds data.
-func isLock(t reflect.Type) bool {
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t.PkgPath() == "sync" && t.Name() != "Map"
-}
-
-func isProtobufCache(message reflect.Type, field reflect.StructField) bool {
-	return (field.Name == "state" || field.Name == "sizeCache") &&
-		strings.HasPrefix(message.Field(0).Type.PkgPath(), "google.golang.org/protobuf/")
 }

@@ -148,7 +148,7 @@ func TestTheDefaultCodecStillChecksTheValue(t *testing.T) {
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, "a\xffb")), "not valid UTF-8")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ Cause error }{queuetest.ErrFailed})), "Cause")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, struct{ hidden int }{1})), "the field Value.hidden")
-	assert.ErrorContains(t, put(t, s, &otelqueue.Traced[error]{Value: queuetest.ErrFailed}), "the field Value ")
+	assert.ErrorContains(t, put(t, s, &otelqueue.Traced[error]{Value: queuetest.ErrFailed}), "does not fit the type error")
 	assert.ErrorContains(t, put(t, s, otelqueue.WithTrace(ctx, make(chan int))), "unsupported type")
 	assert.Empty(t, s.bytes)
 

@@ -77,8 +77,10 @@ func (l *RetryLog) takeLocked() (line retryLine) {
 	return line
 }
 
-// Flush logs the failures that wait for their line. A queue calls it when it stops.
+// Flush logs the failures that wait for their line. A queue calls it when it stops,
+// so it waits only briefly for a logger that is blocked.
 func (l *RetryLog) Flush() {
+	const patience = 100 * time.Millisecond
 	l.mu.Lock()
 	line := l.waiting
 	l.waiting = retryLine{}
@@ -86,7 +88,18 @@ func (l *RetryLog) Flush() {
 		l.quiet = nil
 	}
 	l.mu.Unlock()
-	line.write()
+	if line.failures == 0 {
+		return
+	}
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		line.write()
+	}()
+	select {
+	case <-written:
+	case <-time.After(patience):
+	}
 }
 
 func (line retryLine) write() {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -128,5 +129,46 @@ func TestStalledWorkersAreLoggedOnceWhileItemsAreDue(t *testing.T) {
 		f.Resume()
 		f.advance(0)
 		assert.Equal(t, 2, warnings())
+	})
+}
+
+func TestAStallIsLoggedAlsoIfTheDueItemsWaitForTheirTopic(t *testing.T) {
+	opts, log := loggingTo(options{Concurrency: 1, ConcurrencyPerTopic: 1})
+	onSystemClock(t, opts, func(t *testing.T, f *fixture) {
+		f.hold()
+		f.schedule("hangs", 0, delayqueue.WithTopic("t"))
+		f.schedule("waits", time.Hour, delayqueue.WithTopic("t"))
+		f.advance(time.Hour)
+		assert.Contains(t, log.String(), "id=hangs running_for=1h0m0s")
+	})
+}
+
+// blockedLog is a log whose lines wait until it is closed.
+type blockedLog struct {
+	slog.Handler
+	closed chan struct{}
+}
+
+func (l blockedLog) Handle(context.Context, slog.Record) error { <-l.closed; return nil }
+
+func TestABlockedLogHoldsUpNeitherTheTimerNorClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := blockedLog{slog.Default().Handler(), make(chan struct{})}
+		defer close(log.closed)
+		f := newFixture(t, options{Concurrency: 2, Retry: retrying(2), Logger: slog.New(log)}, time.Sleep)
+		finish := f.hold()
+		for _, id := range []string{"a", "b", "behind the stall"} {
+			f.schedule(id, 0)
+		}
+		f.schedule("later", 2*time.Minute)
+		f.advance(time.Minute)
+		finish(nil)
+		finish(nil)
+		f.advance(time.Minute)
+		assert.Contains(t, f.runIDs(), "later")
+
+		finish(errBoom) // whose line blocks its worker
+		finish(errBoom) // whose line waits for the next second
+		require.NoError(t, f.Close())
 	})
 }

@@ -86,22 +86,23 @@ func (s *shop) changeIfOpen(ctx context.Context, tx *sql.Tx, order int, assignme
 	return err
 }
 
-// closeOrder is the handler. It leaves an order alone that was paid or extended
-// at the last moment.
+// closeOrder is the handler.
 func (s *shop) closeOrder(ctx context.Context, item delayqueue.Item[int]) error {
-	var closed int64
+	var deadline int64
 	err := s.inTx(ctx, func(tx *sql.Tx) error {
-		result, err := tx.ExecContext(ctx, `UPDATE orders SET status = 'closed' WHERE id = $1 AND status = 'unpaid' AND deadline <= $2`,
-			item.Value, item.DueAt.UnixMicro())
-		if err != nil {
+		row := tx.QueryRowContext(ctx, `UPDATE orders SET status = 'closed' WHERE id = $1 AND status = 'unpaid' RETURNING deadline`, item.Value)
+		if err := row.Scan(&deadline); err != nil {
 			return err
 		}
-		if closed, err = result.RowsAffected(); err != nil {
-			return err
+		if at := time.UnixMicro(deadline); at.After(item.DueAt) {
+			return delayqueue.Snooze(s.clock.Until(at)) // the timer was early; this rolls the closing back
 		}
 		return s.timers.Tx(tx).Complete(ctx)
 	})
-	if err == nil && closed > 0 {
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil // the order was paid at the last moment
+	case err == nil:
 		_, _ = fmt.Fprintln(s.out, "closed order", item.Value)
 	}
 	return err

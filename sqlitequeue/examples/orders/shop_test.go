@@ -34,7 +34,8 @@ func statuses(t *testing.T, db *sql.DB) (all string) {
 func TestAnUnpaidOrderClosesAfterThirtyMinutes(t *testing.T) {
 	ctx, s := t.Context(), openTestShop(t)
 	go func() { assert.NoError(t, s.timers.Run(ctx, s.closeOrder)) }()
-	require.NoError(t, goShopping(ctx, s, 30*time.Minute)) // pays the first order and extends the second
+	require.NoError(t, goShopping(ctx, s, 30*time.Minute))      // pays the first order and extends the second
+	require.NoError(t, s.timers.Reschedule(ctx, closeID(3), 0)) // a timer that is early must not close its order, or get lost
 
 	require.NoError(t, s.timers.Advance(ctx, 30*time.Minute-time.Second))
 	assert.Equal(t, "paid unpaid unpaid", statuses(t, s.db))
