@@ -11,9 +11,10 @@ import (
 	"github.com/benbjohnson/clock"
 )
 
-// WaitIdle returns nil once no item is due and no handler or hook runs; on a
-// paused queue, once none runs. It reads the clock itself, so a test can
-// move a mock, call WaitIdle and assert. [DelayQueue.Advance] does both.
+// WaitIdle returns nil once no item is due and no handler or hook runs. On a paused queue
+// it waits only for the handlers and hooks. It reads the clock itself, so a test can move a
+// mock clock, call WaitIdle and then assert. [DelayQueue.Advance] moves and waits in one
+// call.
 //
 // It returns ctx's error if that ends first, and [ErrClosed] if the queue stops.
 // A handler or hook must not call it.
@@ -39,22 +40,22 @@ func (q *DelayQueue[T]) WaitIdle(ctx context.Context) error {
 	}
 }
 
-// Advance is for tests: it moves the queue's [clock.Mock] forward by d, and
-// returns once all that fell due on the way has run. It stops the clock at each
-// due time and waits there as [DelayQueue.WaitIdle] does. So a handler takes no
-// mock time and sees the clock at its item's DueAt, and retries, snoozes and
-// items that handlers schedule run too if they fall within d. It also waits
-// before the first move and after the last, even if the queue is paused.
+// Advance is for tests: it moves the queue's [clock.Mock] forward by d, and returns once
+// all that fell due on the way has run. It stops the clock at each due time and waits there
+// as [DelayQueue.WaitIdle] does. The clock therefore stands at an item's DueAt while its
+// handler runs. Items that are retried, snoozed or scheduled on the way run too, if they
+// fall due within d. Handlers that are already running finish before the clock first moves,
+// even on a paused queue.
 //
 // A handler that waits for mock time, such as for its own timeout, blocks
 // Advance. If ctx ends, the error wraps ctx's and names the ids that were
 // running, and the clock stays where it has got to.
 //
-// Advance refuses any other clock, a negative d, and a d that takes the clock more
-// than 250 years past New. It gives [ErrClosed] if the queue has stopped. It does
-// not wait for other queues on the same mock. Nothing else may move the mock
-// meanwhile, and a handler or hook must not call it. Each stop takes a real
-// millisecond, which the mock sleeps.
+// Advance refuses a clock that is not a [clock.Mock], a negative d, and a d that takes the
+// clock more than 250 years past New. It gives [ErrClosed] if the queue has stopped. It
+// does not wait for other queues on the same mock. Nothing else may move the mock
+// meanwhile, and a handler or hook must not call it. Each due time on the way costs a
+// millisecond of real time, because the mock sleeps that long whenever it is moved.
 func (q *DelayQueue[T]) Advance(ctx context.Context, d time.Duration) error {
 	mock, ok := q.time.clock.(*clock.Mock)
 	if !ok {
@@ -82,9 +83,10 @@ func (q *DelayQueue[T]) Advance(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// disarmForNextStart returns how long it is until an item may start, which is the
-// longest duration if none will. It stops the timer, because the mock would sleep
-// again after firing it. The WaitIdle that follows the move does the timer's work.
+// disarmForNextStart returns how long it is until an item may start, which is the longest
+// duration if none will. It stops the timer, because a mock sleeps a further real
+// millisecond for each timer that it fires. The WaitIdle that follows the move does the
+// timer's work.
 func (q *DelayQueue[T]) disarmForNextStart() time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -27,8 +27,9 @@ type attempt[T any] struct {
 	timeUpAt  time.Duration      // the timeout's end, in monotonic time
 	err       error
 
-	// parked is the key of the item, if any, that was parked until this attempt
-	// ends: a successor, or the item's own retry. It may have been canceled since.
+	// parked is the key of the pending item that may not start until this attempt ends, or the
+	// zero key. That item is a successor or this item's own retry, and it may have been
+	// canceled since.
 	parked table.Key
 
 	// ended says why the item may not run again after this attempt.
@@ -151,8 +152,9 @@ func (q *DelayQueue[T]) leaveRunningLocked(a *attempt[T]) bool {
 	return true
 }
 
-// requeueLocked makes the item of a pending again, as a.stored describes it, and parks
-// it until a ends. If its retries were ended, it is counted as gone instead.
+// requeueLocked makes the attempt's item pending again, as a.stored describes it, and parks
+// it until the attempt ends. An item that was canceled or replaced while it ran is only
+// counted as such.
 //
 // It replaces no other item, because one that was scheduled meanwhile would have ended
 // the retries.

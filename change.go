@@ -12,10 +12,10 @@ import (
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
-// Reschedule makes a pending item due after delay, counted from now, whether
-// that is earlier or later than before. The item keeps its other fields and
-// goes behind those already due at the same time. An id that is unknown, or
-// only running, gives [ErrNotFound].
+// Reschedule makes a pending item due after delay, counted from now, whether that is
+// earlier or later than before. The item keeps its other fields, and starts after other
+// items that have the same due time. If no item is pending under the id, Reschedule gives
+// [ErrNotFound], even if the id is running.
 func (q *DelayQueue[T]) Reschedule(id string, delay time.Duration) error {
 	return q.reschedule(id, when{delay: delay})
 }
@@ -51,8 +51,8 @@ func (q *DelayQueue[T]) reschedule(id string, given when) error {
 // one. After true the item will not start, even if it was already due, and the
 // queue holds its value no longer.
 //
-// For an id that is only running Cancel reports false. It neither interrupts
-// nor waits for the handler, but the item will not be retried or snoozed.
+// A running item is not pending, so Cancel does not count it. Cancel neither interrupts nor
+// waits for the handler, but the running item will not be retried or snoozed.
 func (q *DelayQueue[T]) Cancel(id string) bool {
 	key := table.KeyOf(id)
 
@@ -71,14 +71,14 @@ func (q *DelayQueue[T]) Cancel(id string) bool {
 	return true
 }
 
-// CancelFunc cancels, in one step, every item for which match returns true, and
-// returns how many of those were pending. It asks once about each pending and
-// each running item, in no set order. A running item that matches goes on, but
-// will not be retried or snoozed. It and its successor are judged separately.
+// CancelFunc cancels, in one step, every item for which match returns true, and returns how
+// many of those were pending. It asks once about each pending and each running item, in no
+// set order. A running item that matches goes on, but will not be retried or snoozed. If an
+// id is both running and pending, match is asked about each of the two items.
 //
-// match runs under the queue's lock, so it must be quick and must not call the
-// queue, and other calls wait for a pass over all items. If match panics or is
-// nil, the caller gets a panic and nothing is canceled.
+// match runs under the queue's lock, so it must be quick and must not call the queue. Other
+// calls wait until it has seen every item. If match panics or is nil, the caller gets a
+// panic and nothing is canceled.
 func (q *DelayQueue[T]) CancelFunc(match func(Item[T]) bool) int {
 	if match == nil {
 		panic("delayqueue: CancelFunc's function is nil; pass one, or use Clear")
@@ -102,8 +102,8 @@ func (q *DelayQueue[T]) CancelFunc(match func(Item[T]) bool) int {
 	return n
 }
 
-// Clear cancels every item, as [DelayQueue.Cancel] would, and returns how many
-// were pending. It takes no longer for a large queue.
+// Clear cancels every item, as [DelayQueue.Cancel] would, and returns how many were
+// pending. Its cost does not depend on the number of pending items.
 func (q *DelayQueue[T]) Clear() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -118,20 +118,21 @@ func (q *DelayQueue[T]) Clear() int {
 	return n
 }
 
-// Update reads and writes the pending item with this id in one step: no claim
-// and no other call comes in between. It calls change once, and stores next if
-// change returns true. found says whether the id is pending, and running whether
-// it has an attempt that [Stats.Running] counts.
+// Update reads and writes the pending item with this id in one step: the item cannot start,
+// and no other call can run, in between. It calls change once, and stores next if change
+// returns true. The argument found says whether the id is pending. The argument running
+// says whether the id has an attempt that [Stats.Running] counts.
 //
-// If the id is pending, old is that item. Storing changes it in place and moves
-// no total of [Stats]. With an equal DueAt it keeps its place among ties.
+// If the id is pending, old is that item. Storing changes it in place, so [Stats] counts it
+// as neither scheduled nor replaced. If its DueAt is unchanged, it keeps its place among
+// the items with that due time.
 //
 // Otherwise old has only its ID, and storing is a [DelayQueue.ScheduleAt]: it
 // may give [ErrFull], and it ends the retries of a running item.
 //
-// next is checked and kept as by [DelayQueue.Restore], and its ID must be empty
-// or id. On [ErrInvalidID] for id itself, and on [ErrClosed], change is not
-// called. A call that fails changes nothing.
+// Every field of next is checked and stored, and Attempt 0 means 1. Its ID must be empty or
+// id. If id is invalid or the queue is closed, change is not called. A call that fails
+// changes nothing.
 //
 // change runs under the queue's lock, so it must be quick and must not call the
 // queue. If it panics, the caller gets the panic and the queue is unchanged.
@@ -184,9 +185,9 @@ func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, runnin
 	return nil
 }
 
-// Restore schedules items as a snapshot or a database describes them: all of
-// them or, with an error that names the bad one, none. It keeps every field,
-// reading Attempt 0 as 1, and goes in slice order. MaxPending does not apply.
+// Restore schedules many items, such as those that Pending returned or that a database
+// holds. If any is invalid, it schedules none and its error names that item. It keeps every
+// field, reading Attempt 0 as 1, and goes in slice order. MaxPending does not apply.
 //
 // An id that exists is replaced, as by Schedule. With [IfAbsent] it is skipped,
 // so a reload at start-up cannot overwrite what live traffic has scheduled.

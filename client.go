@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// Scheduler is the part of a queue that business code needs. Code that takes
-// one works on the in-process queue, through [Client], on a durable queue, and in
-// a transaction on one. The methods mean what those of [DelayQueue] do.
+// Scheduler is the part of a queue that business code needs. Code that takes a Scheduler
+// works with a [Client] of the in-process queue, with a durable queue, and with a durable
+// queue's transaction. The methods mean what those of [DelayQueue] do.
 type Scheduler[T any] interface {
 	Schedule(ctx context.Context, id string, value T, delay time.Duration, opts ...ItemOption) error
 	ScheduleAt(ctx context.Context, id string, value T, at time.Time, opts ...ItemOption) error

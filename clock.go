@@ -16,8 +16,8 @@ type (
 	// the queue was made.
 	instant = backlog.Instant
 
-	// deadline is a due time. One from before the horizon is kept as it was given,
-	// and its instant only puts it in order, to the second.
+	// deadline is a due time. A time more than 250 years back does not fit an instant. It is
+	// kept as it was given, beside an instant that only serves to sort it, to the second.
 	deadline = backlog.Deadline
 )
 
@@ -148,11 +148,12 @@ func (t *timeline) sync() instant {
 	return instant(elapsed)
 }
 
-// syncLazily is sync for deliveries, which can come so fast that reading both
-// clocks for each would show. It lets a step go unnoticed for a moment.
+// syncLazily is sync for deliveries, which can come so fast that reading both the wall and
+// the monotonic clock for each would slow them. It may notice a step of the system clock a
+// millisecond late.
 func (t *timeline) syncLazily() instant {
 	if !t.system || t.followsWall {
-		return t.sync() // now would take the same reading
+		return t.sync() // t.now() reads both clocks here anyway
 	}
 	now := t.now()
 	if between(t.lazilySyncedAt, now) > stepTolerance {
@@ -181,8 +182,8 @@ type clockTimer interface {
 	Stop() bool
 }
 
-// afterFunc is the only kind of timer in use, because a mock's channel timers
-// send while they hold its lock.
+// afterFunc starts a timer on the queue's clock. The queue uses no channel timers: a mock
+// sends on them while it holds its own lock, so a full channel would hang it.
 func (t *timeline) afterFunc(d time.Duration, fn func()) clockTimer {
 	return t.clock.AfterFunc(d, fn)
 }

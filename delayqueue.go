@@ -72,9 +72,9 @@ func newQueue[T any](handler Handler[T], opts *Options[T], wakeLocked func(*Dela
 
 // Schedule makes value due after delay, which may be zero.
 //
-// If id is pending, that item is replaced whole and starts over at attempt 1.
-// If id is running, the new item waits for that run and its hooks to end, and
-// the running item is not retried. [IfAbsent] refuses both with [ErrExists].
+// If id is pending, that item is replaced whole and starts over at attempt 1. If id is
+// running, the new item waits for that run and its hooks to end, and the running item is
+// not retried. With [IfAbsent], Schedule gives [ErrExists] in both cases instead.
 //
 // The other errors are [ErrInvalidID], [ErrInvalidDelay], [ErrFull],
 // [ErrClosed] and an unknown priority. A call that fails changes nothing.
@@ -89,8 +89,8 @@ func (q *DelayQueue[T]) ScheduleAt(id string, value T, at time.Time, opts ...Ite
 	return q.schedule(id, &value, when{at: &at}, opts)
 }
 
-// Add is [DelayQueue.Schedule] under a random id, which it returns. The id
-// collides with none of another queue or process.
+// Add is [DelayQueue.Schedule] under a random id, which it returns. The id is unique across
+// queues and processes.
 func (q *DelayQueue[T]) Add(value T, delay time.Duration, opts ...ItemOption) (id string, err error) {
 	id = rand.Text()
 	if err := q.Schedule(id, value, delay, opts...); err != nil {
@@ -213,8 +213,8 @@ func (q *DelayQueue[T]) continueAfterGoexit(a *attempt[T]) {
 	}
 }
 
-// finishAndClaim ends the attempt in a and does claimOrRetireLocked. After a
-// success it takes the lock once for both.
+// finishAndClaim ends the worker's attempt, and then claims its next item or retires it.
+// After a success it takes the lock once for both.
 func (q *DelayQueue[T]) finishAndClaim(a *attempt[T]) bool {
 	if a.stop != nil {
 		a.stop()

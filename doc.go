@@ -7,10 +7,17 @@
 // [DelayQueue.Restore], or move the handler to a queue in SQLite, PostgreSQL or
 // Redis: see package durable. Code that takes a [Scheduler] works with all of them.
 //
-// # Guarantees
+// # Terms
 //
-// An item is pending until it starts, and again while it waits for a retry or
-// a snooze.
+//   - An item is pending while it waits, and running while the handler has it. Each call
+//     of the handler is an attempt. A handler may snooze its item to have it run later.
+//   - A worker is a goroutine that claims a due item, which takes it out of the pending
+//     ones, and calls the handler. The hooks are [Options.OnError] and [Options.OnDead].
+//   - A write is a call that adds or changes an item. Canceling is not a write.
+//   - Scheduling an id while it runs adds a successor: a pending item with the same id,
+//     which cannot start before the running one has ended.
+//
+// # Guarantees
 //
 //   - Never early. No item starts before its time on the queue's clock.
 //   - Order. Among due items the higher priority starts first, then the earlier
@@ -36,6 +43,6 @@
 //     [Options.WallClock] asks for that.
 //   - A call that is refused changes nothing.
 //
-// A queue has one goroutine and one timer however many items it holds, plus a
-// goroutine for each running handler.
+// A queue has one goroutine and one timer however many items it holds, plus a worker for
+// each running handler.
 package delayqueue

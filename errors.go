@@ -7,9 +7,10 @@ import (
 	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
-// Errors to test for with [errors.Is]. A call that returns one has changed nothing.
+// Errors to test for with [errors.Is]. A call that the queue refuses has changed nothing.
 var (
-	// ErrClosed reports a write, Take, WaitIdle or Advance on a queue that has stopped.
+	// ErrClosed reports that the queue has stopped. The calls that add, change, take or wait
+	// for items return it.
 	ErrClosed = errors.New("delayqueue: the queue is closed")
 
 	// ErrFull reports a new id when MaxPending items are pending.
@@ -21,15 +22,15 @@ var (
 	// ErrNotFound reports that there is no pending item to reschedule.
 	ErrNotFound = errors.New("delayqueue: item not found")
 
-	// ErrInvalidID reports an id that is empty or longer than 1024 bytes, or
-	// that the function given to Update changed it.
+	// ErrInvalidID reports an id that is empty or longer than 1024 bytes, and an Update whose
+	// function returns an item with a different id.
 	ErrInvalidID = rules.ErrInvalidID
 
-	// ErrInvalidDelay reports a negative delay or timeout, the zero time, or
-	// any of the three reaching more than 100 years ahead.
+	// ErrInvalidDelay reports a negative delay or timeout, the zero time, and a delay, timeout
+	// or time that reaches more than 100 years ahead.
 	ErrInvalidDelay = rules.ErrInvalidDelay
 
-	// ErrUnknownTopic is the failure of an item that ByTopic has no handler for.
+	// ErrUnknownTopic fails the attempt of an item whose topic has no handler in ByTopic.
 	ErrUnknownTopic = errors.New("delayqueue: unknown topic")
 )
 

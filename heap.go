@@ -20,20 +20,21 @@ type heap[T any] struct {
 // reports whether the heap has room: a replacement needs none, and a new item needs
 // fewer than limit to be pending.
 //
-// It is not generic on purpose. Generic code is compiled in the user's package, which can
-// inline Find and Len only because this package has inlined them somewhere.
+// It is not generic, for speed. Generic code is compiled in the user's package, and there
+// the compiler inlines Find and Len only if some plain function here has inlined them too.
 func findRoom(pending *backlog.Backlog, key table.Key, limit int) (slot table.Slot, hasRoom bool) {
 	slot = pending.Find(key)
 	return slot, slot != table.None || pending.Len() < limit
 }
 
-// pushLocked puts an item into the heap. It replaces the item in slot, unless that
-// is table.None. If its id has an attempt, a, the item is parked until that ends.
+// pushLocked puts an item into the heap. It replaces the item in slot, unless that is
+// table.None. The argument a is the attempt under way for the item's id, or nil. The item
+// is parked until that attempt ends.
 func (q *DelayQueue[T]) pushLocked(item *backlog.Item, value *T, slot table.Slot, a *attempt[T]) {
 	slot = q.pending.Put(item, slot, a != nil)
 	*q.pending.values.At(slot) = *value
 	if a != nil {
-		var stored backlog.Item // its id may be an older copy of the caller's
+		var stored backlog.Item // after a replacement, the heap still has the old item's id string
 		q.pending.Read(slot, &stored)
 		q.setParkedLocked(a, stored.Key)
 	}
@@ -63,11 +64,11 @@ func (q *DelayQueue[T]) itemLocked(slot table.Slot) (item Item[T]) {
 	return item
 }
 
-// setParkedLocked notes the key of the pending item that waits for a to end, or the
-// zero key for none. If another item was waiting, that one may start now.
+// setParkedLocked notes the key of the pending item that waits for a to end, or the zero
+// key for none. It unparks the item that was noted before, if that has a different key.
 //
-// Only one item is pending under an id. So there is another only if the caller has
-// overwritten the bytes of its id, after which it no longer counts as the same id.
+// Two keys that are not zero differ only if the caller has overwritten the bytes of an id
+// string. The old item would then stay parked for good.
 func (q *DelayQueue[T]) setParkedLocked(a *attempt[T], key table.Key) {
 	if a.parked.ID != "" && a.parked != key {
 		q.pending.Unpark(a.parked)

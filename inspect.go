@@ -28,9 +28,9 @@ func (q *DelayQueue[T]) Get(id string) (Item[T], bool) {
 // find the next one in order, with some margin.
 const walkCost = 32
 
-// Upcoming returns the first n items of [DelayQueue.Pending], or all if there
-// are fewer. Its cost depends on n, not on the size of the queue, and other
-// calls never wait longer for it than for Pending.
+// Upcoming returns the first n items of [DelayQueue.Pending], or all if there are fewer.
+// Its cost depends on n, not on the size of the queue, and it never holds the queue's lock
+// for longer than Pending would.
 func (q *DelayQueue[T]) Upcoming(n int) []Item[T] {
 	if n > max(q.Len()/walkCost, walkCost) {
 		copies, calendar := q.sortedCopies()
@@ -87,9 +87,9 @@ type RunningItem[T any] struct {
 	StartedAt time.Time
 }
 
-// Running lists the attempts that [Stats.Running] counts, the longest running
-// first. So an attempt whose hooks have begun is not listed, and neither is one
-// that Close has interrupted.
+// Running lists the attempts that [Stats.Running] counts, the longest running first. An
+// attempt leaves the list when its outcome is recorded, which is before its hooks run, or
+// when Close interrupts it.
 func (q *DelayQueue[T]) Running() []RunningItem[T] {
 	type numbered struct {
 		RunningItem[T]
@@ -120,9 +120,9 @@ func (q *DelayQueue[T]) Len() int {
 	return q.pending.Len()
 }
 
-// LastError returns the latest failure as a [*HandlerError], or nil if there
-// has been none. Later successes leave it. A panic in a hook or the backoff is
-// reported too, by an error that wraps both the attempt's and a [*PanicError].
+// LastError returns the latest failure as a [*HandlerError], or nil if there has been none.
+// A later success does not clear it. If a hook or the backoff panics, the error wraps a
+// [*PanicError] as well as the handler's error.
 func (q *DelayQueue[T]) LastError() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -149,7 +149,7 @@ type Stats struct {
 
 	// Attempts, since the queue was made.
 	Failed  uint64 // ended in an error or a panic
-	Retried uint64 // failed, and left the item pending for another
+	Retried uint64 // failed, and left the item pending for a retry
 }
 
 // Stats returns the queue's gauges and totals. Its cost does not depend on the

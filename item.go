@@ -12,14 +12,14 @@ import (
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
-// Item is a scheduled value with all that the queue knows about it. Handlers,
-// hooks and snapshots get copies, in which Value is copied shallowly.
+// Item is a scheduled value with all that the queue knows about it. Handlers, hooks and the
+// methods that read the queue get copies, in which Value is copied shallowly.
 type Item[T any] struct {
 	// ID names the item. It has 1 to 1024 bytes and is unique across topics.
 	//
-	// The queue keeps the string that it was given, as a map keeps a key. Pass
-	// [strings.Clone] of one that is part of a large buffer, or whose bytes a
-	// web framework reuses after the request.
+	// The queue keeps the string that it was given, as a map keeps a key. Pass a
+	// [strings.Clone] if the id is cut from a large buffer, which the queue would keep alive,
+	// or if a web framework reuses its bytes after the request.
 	ID string
 
 	// Value is the caller's payload.
@@ -40,7 +40,8 @@ type Item[T any] struct {
 	// Timeout limits each attempt. Zero means [Options.Timeout].
 	Timeout time.Duration
 
-	// Attempt is 1 for the first run. In a snapshot it is the run that comes next.
+	// Attempt is 1 for the first run. For a pending item it is the number of the run that
+	// comes next.
 	Attempt int
 }
 

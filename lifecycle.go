@@ -42,10 +42,9 @@ func (q *DelayQueue[T]) setPaused(paused bool) {
 // then. Pending items are neither run nor saved: to hand them over, pass
 // [DelayQueue.Pending] to another queue's [DelayQueue.Restore].
 //
-// If ctx ends while a handler or hook runs, Shutdown does what
-// [DelayQueue.Close] does and returns ctx's error. So nil always means that
-// none is running, also after Close or an earlier Shutdown. A handler or hook
-// must not call it.
+// If ctx ends while a handler or hook runs, Shutdown does what [DelayQueue.Close] does and
+// returns ctx's error. Shutdown returns nil only when no handler or hook is running, even
+// if the queue was already stopped. A handler or hook must not call it.
 func (q *DelayQueue[T]) Shutdown(ctx context.Context) error {
 	q.mu.Lock()
 	q.state = max(q.state, draining)
@@ -76,10 +75,10 @@ func (q *DelayQueue[T]) workersGoneLocked() <-chan struct{} {
 	return q.workers.gone
 }
 
-// Close stops the queue at once. It cancels the contexts of running handlers,
-// does not wait for them and ignores their results. When it returns their items
-// are pending again with the attempt unspent, unless they were canceled or
-// replaced, so after a handover they may run twice.
+// Close stops the queue at once. It cancels the contexts of running handlers, does not wait
+// for them and ignores their results. Their items become pending again with the attempt
+// unspent, unless they were canceled or replaced. If you restore those items into another
+// queue, they run a second time.
 //
 // From then on writes, WaitIdle and Advance give [ErrClosed], while reads,
 // Cancel, CancelFunc and Clear still work. Close may be repeated, also from a

@@ -31,16 +31,16 @@ type Options[T any] struct {
 	// Concurrency is the most handlers that run at once. The default is 16.
 	Concurrency int
 
-	// ConcurrencyPerTopic is the most handlers that run at once for any one
-	// topic, counting each until its hooks have ended. A due item whose topic is
-	// at the limit stays pending, keeps its place and holds up no other topic.
-	// Items without a topic are exempt. A topic takes memory only while it has
-	// items, so each tenant can be one. The default is no limit.
+	// ConcurrencyPerTopic is the most handlers that run at once for any one topic, counting
+	// each until its hooks have ended. A due item whose topic is at the limit stays pending,
+	// keeps its place and holds up no other topic. Items without a topic are exempt. A topic
+	// takes memory only while it has items, so a service can afford a topic for each of its
+	// customers. The default is no limit.
 	ConcurrencyPerTopic int
 
-	// MaxPending is the number of pending items at which a new id gets
-	// [ErrFull]. Retries, snoozes, successors of running items and Restore may
-	// exceed it. The default is no limit.
+	// MaxPending is the number of pending items at which a new id gets [ErrFull]. Retries,
+	// snoozes, Restore and the scheduling of an id that is running may exceed it. The default
+	// is no limit.
 	MaxPending int
 
 	// Timeout limits each attempt of an item that has no timeout of its own.
@@ -48,8 +48,8 @@ type Options[T any] struct {
 	// attempt lasts until the handler returns, and a late nil is a success.
 	// With an injected fake Clock the context shows no Deadline.
 	//
-	// The default is no limit. The queue logs a warning if items are due while
-	// every worker has been busy with one attempt for a minute.
+	// The default is no limit. The queue logs a warning if items are due while Concurrency
+	// handlers are running and none has returned for a minute.
 	Timeout time.Duration
 
 	// Retry says what follows a failed attempt. The default is 20 attempts,
@@ -66,14 +66,14 @@ type Options[T any] struct {
 	// a second, and each line says how many failures it stands for.
 	OnError func(item Item[T], err error)
 
-	// OnDead is called once for each item that is given up on, after OnError
-	// and on the same terms. The default logs one error line, which has the
+	// OnDead is called once for each item that is given up on. It runs after OnError, on the
+	// same worker and under the same rules. The default logs one error line, which has the
 	// stack of a panic but not the item's value.
 	OnDead func(item Item[T], err error)
 
-	// Logger gets the lines of the default OnError and OnDead, and those about
-	// stalled workers or a panic in a hook or the backoff. The default is what
-	// [slog.Default] returns at that time.
+	// Logger gets the lines of the default OnError and OnDead, and those about stalled workers
+	// or a panic in a hook or the backoff. The default is [slog.Default], looked up for each
+	// line.
 	Logger *slog.Logger
 }
 

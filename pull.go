@@ -146,7 +146,7 @@ func (q *PullQueue[T]) Paused() bool { return q.queue.Paused() }
 // It needs no closing.
 func (q *PullQueue[T]) Client() *Client[T] { return q.queue.Client() }
 
-// Close ends every waiting Take with [ErrClosed], which writes give too from
-// then on. Reads, Cancel, CancelFunc and Clear still work. Close may be repeated,
-// and returns nil.
+// Close ends every waiting Take with [ErrClosed]. From then on, writes give [ErrClosed]
+// too. Reads, Cancel, CancelFunc and Clear still work. Close may be repeated, and returns
+// nil.
 func (q *PullQueue[T]) Close() error { return q.queue.Close() }

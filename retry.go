@@ -14,8 +14,8 @@ type RetryPolicy struct {
 	// seven hours under the default Backoff. Set it to 1 for no retries.
 	MaxAttempts int
 
-	// Backoff returns the wait after the given attempt has failed, which is
-	// then clamped to 0..100 years. Several workers may call it at once.
+	// Backoff returns how long to wait after the given attempt has failed. The queue clamps
+	// the wait to 0..100 years. Several workers may call it at once.
 	//
 	// The default doubles from a second to an hour and takes up to a quarter
 	// off at random. It also stands in for a Backoff that panics.
@@ -45,15 +45,15 @@ func StepBackoff(delays ...time.Duration) func(attempt int) time.Duration {
 // once. The result may be wrapped further. Permanent(nil) is nil.
 func Permanent(err error) error { return rules.MarkPermanent(err) }
 
-// RetryAfter marks err as a failure to be retried after d, clamped to 0..100
-// years, in place of the backoff. It adds no attempt to MaxAttempts. The result
+// RetryAfter marks err as a failure to be retried after d, clamped to 0..100 years, in
+// place of the backoff. The failed attempt counts toward MaxAttempts as usual. The result
 // may be wrapped further. RetryAfter(nil, d) is nil.
 func RetryAfter(err error, d time.Duration) error { return rules.MarkRetryAfter(err, d) }
 
-// Snooze returns the error by which a handler says "not yet": the item runs
-// again after d, clamped to 0..100 years. That is no failure and spends no
-// attempt. The result may be wrapped, but inside or beside [Permanent] or
-// [RetryAfter] it is a failure.
+// Snooze returns the error by which a handler says "not yet": the item runs again after d,
+// clamped to 0..100 years. That is no failure and spends no attempt. The result may be
+// wrapped. If the handler's error also contains a [Permanent] or [RetryAfter] error,
+// wrapped or joined, the attempt has failed.
 func Snooze(d time.Duration) error { return rules.MarkSnooze(d) }
 
 // IsSnooze reports whether the queue reads a handler's err as a [Snooze], and so

@@ -10,12 +10,12 @@ import (
 // This file starts items on time. dispatchLocked looks at the earliest item, and
 // either sets the one timer for it or starts a worker.
 
-// dispatchLocked wakes one consumer if an item is due, and that consumer wakes the
-// next. Otherwise it sets the timer for the earliest item.
+// dispatchLocked wakes one consumer, which is a worker or a caller of Take, if an item is
+// due. That consumer wakes the next. Otherwise it sets the timer for the earliest item.
 //
-// Whoever may have made an item ready to start calls it: the timer, Resume, each
-// consumer after it has looked for an item, and each write that the timer does not
-// cover already.
+// Whoever may have made an item ready to start calls it: the timer, Resume, each consumer
+// after it has looked for an item, and each write whose item is due before the timer would
+// fire.
 func (q *DelayQueue[T]) dispatchLocked(now instant) {
 	due, allBusy := q.pending.NextStart(), q.attempts.count == q.opts.Concurrency
 	if allBusy {
@@ -36,14 +36,14 @@ func (q *DelayQueue[T]) dispatchLocked(now instant) {
 // dispatchAfterWriteLocked is dispatchLocked for a write of one item. It must be
 // the write's last step, because it may release the lock for a moment.
 //
-// Goroutines that write without a rest pass the lock and the CPUs among
-// themselves, and a new worker can then wait 10 ms for its turn. So a writer that
-// finds a worker held up waits until that worker has the lock. Yielding is not
-// enough: the worker may be on a thread that waits for this writer's CPU.
+// Goroutines that write without a rest pass the lock and the CPUs among themselves, and a
+// new worker can then wait 10 ms for its turn. So if a new worker is slow to start, the
+// writer waits until the worker has had the lock. Yielding is not enough: the worker may be
+// on a thread that waits for this writer's CPU.
 func (q *DelayQueue[T]) dispatchAfterWriteLocked(now instant) {
 	q.dispatchLocked(now)
 	if q.workers.starting && between(q.workers.startingSince, now) > workerStartLimit {
-		q.workers.started.Wait() // once, with no loop: the next worker has not been held up yet
+		q.workers.started.Wait() // not in a loop, which could wait for one new worker after another
 	}
 }
 
@@ -75,8 +75,8 @@ type workers struct {
 	claims uint64        // how many items they have claimed
 	gone   chan struct{} // made for whoever waits, and closed when count reaches zero
 
-	// stalledAt is when the workers count as stalled if they claim nothing more.
-	// Each claim moves it, and it is never once the stall has been logged.
+	// stalledAt is when the workers count as stalled if they claim nothing more. Each claim
+	// moves it. After a stall has been logged it holds the constant never.
 	stalledAt instant
 
 	// starting is true from the go statement of a worker until it has the lock.
@@ -131,7 +131,7 @@ func (q *DelayQueue[T]) warnOfStallLocked(now instant) {
 type timer struct {
 	time    *timeline
 	timer   clockTimer // made on first use
-	armedAt instant    // it fires by then; never if it is stopped
+	armedAt instant    // the latest time at which it fires, or the constant never while it is stopped
 	fired   chan struct{}
 	exited  chan struct{}
 }
@@ -185,9 +185,10 @@ func (t *timer) arm(due, now instant) bool {
 	return true
 }
 
-// armLoosely lets the timer fire too early, because one idle firing costs less
-// than a reset for each change of the first item. A timer that is early stays,
-// and one that must be brought forward gets room for still earlier items.
+// armLoosely lets the timer fire too early, because one idle firing costs less than a reset
+// for each change of the first item. A timer that is too early is left alone. One that is
+// too late is set an eighth earlier than needed, so that the next slightly earlier item
+// needs no reset.
 func (t *timer) armLoosely(due, now instant) {
 	switch {
 	case t.armedAt == never:

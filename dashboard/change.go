@@ -51,8 +51,9 @@ func (q typed[T]) change(ctx context.Context, do, target string) result {
 		"or do=requeue or delete with a dead letter's key."}
 }
 
-// isDue goes by the queue's clock, which may be a server's or a mock. While there
-// is a lag, that clock shows the first item's time plus the lag.
+// isDue reports whether the item is due on the queue's clock, which may be a server's or a
+// mock. It works that clock out as the due time of the queue's earliest item plus
+// Stats.Lag.
 func (q typed[T]) isDue(ctx context.Context, id string) bool {
 	it, found, _ := q.queue.Get(ctx, id) // an undecodable item has its time too
 	if !found {

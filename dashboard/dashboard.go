@@ -34,7 +34,8 @@ const (
 	maxNameLen  = 256
 	maxFormSize = 64 << 10
 
-	// maxSoughtLen is above the length of any id, so what is cut finds nothing.
+	// maxSoughtLen is where a searched id is cut. It is longer than any id, so a search that
+	// was cut cannot match an item by accident.
 	maxSoughtLen = rules.MaxIDLen + utf8.UTFMax
 
 	// assetPath can be no queue's, since a name has no slash.
@@ -49,9 +50,9 @@ var assets embed.FS
 
 // Options say what the page may do beyond showing. A nil *Options allows nothing.
 type Options struct {
-	// AllowChanges adds buttons to pause and resume a queue, to cancel an item
-	// or run it now, and to requeue or delete a dead letter. Browsers cannot
-	// send these requests from another site.
+	// AllowChanges adds buttons to pause and resume a queue, to cancel an item or run it now,
+	// and to requeue or delete a dead letter. The handler refuses these actions if a browser
+	// sends them from another site.
 	AllowChanges bool
 
 	// ShowValues shows items' values as JSON, cut at 500 bytes. For an in-process

@@ -47,7 +47,8 @@ func (q typed[T]) lookUp(ctx context.Context, into *lookup) {
 	}
 }
 
-// running also tells sought, unless that is nil, whether its id is running.
+// running lists the running items. If an id is being searched for, it also notes in sought
+// whether that id is running.
 func (q typed[T]) running(ctx context.Context, sought *lookup) *list {
 	attempts, err := q.queue.Running(ctx)
 	result := &list{Rows: []row{}, Total: len(attempts)}
@@ -123,7 +124,7 @@ func (q typed[T]) dead(ctx context.Context) *list {
 		if !isDamaged {
 			r.Died = momentOf(letter.At)
 		}
-		// A letter does not say whether its value was decoded, but its bytes are right either way.
+		// A zero value may mean that decoding failed, so show the stored bytes instead.
 		if q.showValues && reflect.ValueOf(&letter.Item.Value).Elem().IsZero() {
 			r.Value = cut(string(letter.Raw), maxValueLen)
 		}

@@ -18,8 +18,8 @@ const (
 	lateFrom = 5 * time.Second
 )
 
-// Queue is what the page needs of a queue. A [delayqueue.Client] has it, and so
-// has every durable queue. The page also shows the dead letters of one that keeps them.
+// Queue is what the page needs of a queue. A [delayqueue.Client] has it, and so has every
+// durable queue. For a durable queue the page also shows the dead letters.
 type Queue[T any] interface {
 	Stats(ctx context.Context) (delayqueue.Stats, error)
 	Paused(ctx context.Context) (bool, error)

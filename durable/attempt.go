@@ -48,8 +48,8 @@ func (c *consumer[T]) work(l *lease, stored store.Item, now time.Time) {
 	defer c.conclude(a) // deferred, to follow a runtime.Goexit too
 	rules.Guard(
 		func() {
-			// A value that cannot be decoded fails the attempt, since a newer replica may
-			// be able to. No replica can read a damaged record.
+			// A value that cannot be decoded fails the attempt, so that a newer replica can try. A
+			// damaged record is dead at once, since no replica could read it.
 			a.item, a.err = c.queue.decode(stored)
 			if err := c.checkFit(&stored, now); err != nil || stored.Damage != nil {
 				a.unfit, a.err = true, cmp.Or(err, a.err)
@@ -106,7 +106,8 @@ func (c *consumer[T]) conclude(a *attempt[T]) {
 	c.notifyLocked()
 }
 
-// concludeError returns the outcome that is left to report, if the lease has not ended.
+// concludeError reports a failed attempt to the store and runs its hooks. It returns the
+// outcome that the worker must still report, if the lease has not ended by then.
 func (c *consumer[T]) concludeError(a *attempt[T]) store.Outcome {
 	a.lease.result = a.err
 	outcome, backoffCrash := c.decide(a)
@@ -136,8 +137,8 @@ func (c *consumer[T]) decide(a *attempt[T]) (store.Outcome, *rules.Crash) {
 	}
 }
 
-// reasonOf returns a dead letter's text: that of err, and then the stack of a
-// panic. It contains err.Error, which is the user's code.
+// reasonOf returns a dead letter's text: that of err, and then the stack of a panic. It
+// survives a panic in err.Error, which is the user's code.
 func reasonOf(err error) (text string) {
 	if rules.Contain(func() { text = err.Error() }) != nil {
 		return fmt.Sprintf("an error of type %T whose Error method panics", err)
@@ -151,7 +152,8 @@ func reasonOf(err error) (text string) {
 	return text
 }
 
-// reportAndWait sends a failure, waits for the store, and says whether it counted.
+// reportAndWait sends a failure, waits for the store, and says whether the store accepted
+// the failure. The store ignores it if the lease was taken back.
 func (c *consumer[T]) reportAndWait(l *lease, outcome store.Outcome) bool {
 	stored := make(chan bool, 1)
 	c.mu.Lock()

@@ -19,7 +19,7 @@ const (
 	blockedWaitPerWrite = 10 * time.Millisecond
 )
 
-// setAsideLocked has a blocked request join the waiting ones again later.
+// setAsideLocked takes a blocked request out of line, and puts it back after a wait.
 func (w *writer) setAsideLocked(r *request) {
 	if r.blocks++; r.blocks == 1 {
 		r.blockedSince = time.Now()

@@ -34,8 +34,8 @@ func (c queueClock) local(t, storeNow time.Time) time.Time {
 	return c.Now().Add(max(t.Sub(storeNow), 0))
 }
 
-// after returns the latest time at which a wait that the store began a moment
-// ago may be treated as over. A fake may have jumped in that moment.
+// after returns when a wait that the store has announced is over. On a fake clock it
+// returns now, because that clock may have jumped since the announcement.
 func (c queueClock) after(wait time.Duration) time.Time {
 	if c.fake {
 		return c.Now()
@@ -52,7 +52,7 @@ func (c queueClock) callAt(t time.Time, fn func()) (stop func() bool) {
 	}
 	timer := c.AfterFunc(t.Sub(now), fn)
 	if mock, ok := c.Clock.(*clock.Mock); ok && !mock.Now().Equal(now) {
-		fn() // it moved while the timer was armed, which makes the timer late
+		fn() // the clock moved while the timer was being set, so the timer would be late
 	}
 	return timer.Stop
 }

@@ -24,16 +24,15 @@ import (
 //
 // The check allows these differences:
 //
-//   - A field that is tagged `json:"-"` comes back zero. So do the locks of package
-//     sync and the caches of a protobuf message. A message's unknown fields are data,
-//     so they are refused.
+//   - A field that is tagged `json:"-"` comes back zero. So do the locks of package sync
+//     and the caches of a protobuf message. (A message that has unknown fields is refused.)
 //   - A time loses its zone's name and its monotonic reading.
 //   - An empty slice or map may come back nil, an empty [json.Number] as 0, and a
 //     [json.RawMessage] reformatted.
 //   - Inside an interface value, a number comes back as a [json.Number], a slice as
 //     a []any, and a map as a map[string]any. A struct or a pointer is refused there.
-//   - A type that marshals itself may change its fields, if its own Equal or Cmp
-//     method says that the value is the same.
+//   - A type that marshals itself may come back with different fields, if its own Equal or
+//     Cmp method says that the value is the same.
 //   - A type that marshals itself and has a lock is compared only by its JSON, because
 //     the check cannot take that lock to read its fields.
 type Codec[T any] interface {
@@ -135,7 +134,7 @@ func (c *jsonCodec[T]) unmarshal(data []byte, into *T) (err error) {
 
 func decodeJSON[T any](data []byte, into *T, hasInterface bool) error {
 	if !hasInterface {
-		// A Decoder would be most of what a small item allocates.
+		// Unmarshal comes first, because a Decoder would be most of what a small item allocates.
 		if json.Unmarshal(data, into) == nil {
 			return nil
 		}

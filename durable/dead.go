@@ -13,8 +13,8 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// DeadLetter is an item that the queue has given up on. Its id is free again, so
-// several letters may have the same one.
+// DeadLetter is an item that the queue has given up on. Its id is free again, so several
+// letters may share an id.
 type DeadLetter[T any] struct {
 	// Key names the letter for Requeue and DeleteDead.
 	Key string
@@ -37,8 +37,8 @@ type DeadLetter[T any] struct {
 // leaves out items that die after the loop has begun, so the loop may requeue
 // and delete what it reads.
 //
-// A letter whose stored form is damaged comes with its Key, its bytes in Raw and
-// an error, and the loop may go on. Any other error is the last thing yielded.
+// If a letter cannot be decoded, it is still listed, as [Queue.Dead] yields it. RecentDead
+// then returns the complete list together with the first decoding error.
 func (q *Queue[T]) Dead(ctx context.Context) iter.Seq2[DeadLetter[T], error] {
 	return paged(ctx, q.caller, store.Page{Size: store.MaxItems}, q.store.Dead, q.decodeLetter)
 }
@@ -88,8 +88,8 @@ func (q *Queue[T]) DeadLen(ctx context.Context) (int, error) {
 // Requeue schedules the item of a dead letter afresh, due now and at attempt 1,
 // and deletes the letter in the same step.
 //
-// The letter stays if its id is pending or running again, which gives
-// [delayqueue.ErrExists], or if the queue is full. An unknown key gives
+// Requeue gives [delayqueue.ErrExists] if the id is pending or running again, and
+// [delayqueue.ErrFull] if the queue is full. The letter then stays. An unknown key gives
 // [delayqueue.ErrNotFound].
 func (q *Queue[T]) Requeue(ctx context.Context, key string) error {
 	err := q.makeDue(ctx, q.writer, store.Write{Kind: store.Requeue, Item: store.Item{ID: key}})

@@ -8,7 +8,7 @@ import (
 
 // Errors to test for with [errors.Is], beside those of package delayqueue.
 var (
-	// ErrExpired is why an item is dead that could not start within MaxLateness.
+	// ErrExpired is the cause of death of an item that could not start within MaxLateness.
 	ErrExpired = errors.New("durable: the item expired before it could start")
 
 	// ErrTooLarge reports a value that encodes to more than MaxValueSize, or a

@@ -21,15 +21,15 @@ const (
 type report struct {
 	store.Outcome
 	lease     *lease
-	leaseTime time.Time // the timetable's, when the outcome was reached
-	stored    chan bool // if not nil, gets whether the outcome counted
+	leaseTime time.Time // timetable.leaseTime as it was when the attempt ended
+	stored    chan bool // if not nil, gets whether the store accepted the outcome
 	blocks    int       // how often the store has found it blocked
 }
 
 // exchange is one request, which may be sent many times, and its answer.
 type exchange struct {
 	request   store.Request
-	idleWaits int // how many of the consumer's the answer can end
+	idleWaits int // how many calls of WaitIdle began before the request, and so may end on its answer
 
 	answer      store.Answer
 	leasesFrom  time.Time // the leases of the claims began no earlier
@@ -70,14 +70,14 @@ func (c *consumer[T]) exchangeLoop(ctx context.Context) error {
 			return err
 		}
 		if e.afterOutage {
-			c.startRenewals(ctx) // before anyone takes back what has lapsed
+			c.startRenewals(ctx) // at once, before other consumers take back the leases that lapsed in the outage
 		}
 		if len(e.answer.Claims) > 0 && time.Since(e.leasesFrom) > c.renewalInterval() {
 			c.confirmClaims(ctx, e)
 		}
 		c.accept(e)
-		// Quick handlers then share the next exchange. Otherwise the first to finish
-		// takes one for itself, which halves the items for each commit.
+		// Waiting until all new workers have started lets quick handlers report in one exchange.
+		// Otherwise the first to finish reports alone, which halves the items for each commit.
 		c.starting.Wait()
 	}
 }
@@ -143,7 +143,7 @@ func (c *consumer[T]) planLocked() *exchange {
 	if mayBeIdle {
 		e.idleWaits = len(c.idleWaits)
 	}
-	c.dueAt = time.Time{} // the answer will say, unless the store announces something sooner
+	c.dueAt = time.Time{} // the answer brings the next due time, and an announcement may bring an earlier one
 	return e
 }
 
@@ -156,8 +156,8 @@ func (c *consumer[T]) freeWorkersLocked() int {
 	return max(c.opts.Concurrency-c.busy-max(len(c.outbox)-store.MaxItems, 0), 0)
 }
 
-// suspectAt is the number of lost leases that puts an item on its last. If two
-// such items ran together and one crashed the process, both would be dead.
+// suspectAt is the number of lost leases at which one more kills an item. A consumer runs
+// one such suspect at a time, or one that crashes the process would kill the others too.
 func (c *consumer[T]) suspectAt() int { return c.opts.MaxLostLeases - 1 }
 
 // sendUntilAnswered keeps the request's number, so if only an answer was lost,
@@ -208,9 +208,9 @@ func (c *consumer[T]) send(ctx context.Context, e *exchange) (err error) {
 	return err
 }
 
-// confirmClaims renews the leases of claims that were slow to arrive, since they
-// may be nearly spent. Only a consumer that has got its claims can do that, so
-// one that never gets them does not keep them from others.
+// confirmClaims renews the leases of claims that were slow to arrive, since they may be
+// nearly spent. The store does not renew them when it repeats an answer, because a consumer
+// that never receives its answers would then hold the items for ever.
 func (c *consumer[T]) confirmClaims(ctx context.Context, e *exchange) {
 	claims := e.answer.Claims
 	leases := make([]store.Lease, len(claims))

@@ -26,16 +26,15 @@ func (q *Queue[T]) WaitIdle(ctx context.Context) error {
 	return err
 }
 
-// Advance moves the queue's [clock.Mock] forward by d, one due time at a time,
-// and waits at each as [Queue.WaitIdle] does. So handlers take no mock time and
-// see the clock at their DueAt, and the retries, snoozes and new items that fall
-// within d run too. It waits before its first move and after its last, also
-// while the queue is paused. The end is rounded up to a microsecond, as due
-// times are.
+// Advance moves the queue's [clock.Mock] forward by d, one due time at a time, and waits at
+// each as [Queue.WaitIdle] does. So handlers take no mock time and see the clock at their
+// DueAt, and the retries, snoozes and new items that fall within d run too. Running
+// handlers finish before the clock first moves, even on a paused queue. The clock's final
+// time is rounded up to a microsecond, as due times are.
 //
-// Other queues on the same mock see only the moves. A handler that waits for
-// mock time blocks Advance: if ctx ends, the error names the running ids. Any
-// other clock, or a negative d, is an error.
+// Advance does not wait for other queues on the same mock. A handler that waits for mock
+// time blocks Advance: if ctx ends, the error names the running ids. A clock that is not a
+// mock, or a negative d, is an error.
 func (q *Queue[T]) Advance(ctx context.Context, d time.Duration) error {
 	mock, isMock := q.opts.Clock.(*clock.Mock)
 	switch {
@@ -66,7 +65,8 @@ type idleWait struct {
 	nextDue chan time.Time // gets the next due time, or zero, once the consumer is idle
 }
 
-// waitIdle returns when the next item is due, or zero if the consumer knows of none.
+// waitIdle is WaitIdle. It also returns the next due time, or zero if the consumer knows of
+// none.
 func (q *Queue[T]) waitIdle(ctx context.Context) (nextDue time.Time, err error) {
 	c, err := q.awaitRun(ctx)
 	if err != nil {

@@ -11,9 +11,9 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// Get returns the pending item with this id. An item that is running is not
-// pending. If the value cannot be decoded, Get returns the item without it,
-// true, and the error.
+// Get returns the pending item with this id. An item that is running is not pending. If the
+// value cannot be decoded, Get reports the item as found, with a zero Value, and also
+// returns the error.
 func (q *Queue[T]) Get(ctx context.Context, id string) (delayqueue.Item[T], bool, error) {
 	stored, err := call(ctx, q.caller, callTimeout, func(ctx context.Context) (*store.Item, error) {
 		stored, found, err := q.store.Get(ctx, id)
@@ -97,8 +97,8 @@ func paged[Stored, Entry any](
 // longest running first. It may need several reads, so an attempt that begins or
 // ends meanwhile may be missing.
 //
-// An item whose value cannot be decoded is listed without it, and the whole list
-// then comes with the first such error.
+// An item whose value cannot be decoded is listed with a zero Value. Running then returns
+// the complete list together with the first decoding error.
 func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], error) {
 	stored, err := call(ctx, q.caller, callTimeout, q.store.Running)
 	if err != nil {
@@ -129,7 +129,8 @@ func withoutValue[T any](stored store.Item) delayqueue.Item[T] {
 	}
 }
 
-// decode returns a stored item as users see it. Beside an error it has no value.
+// decode returns a stored item as users see it. If it fails, it still returns the item,
+// with a zero Value.
 func (q *Queue[T]) decode(stored store.Item) (delayqueue.Item[T], error) {
 	item := withoutValue[T](stored)
 	var value T
@@ -170,8 +171,8 @@ func (q *Queue[T]) Paused(ctx context.Context) (bool, error) {
 }
 
 // LastError returns the latest attempt that failed in this process, as a
-// [*delayqueue.HandlerError], or nil. Later successes leave it. If a hook or the
-// backoff panicked over that attempt, it also wraps a [*delayqueue.PanicError].
+// [*delayqueue.HandlerError], or nil. A later success does not clear it. If a hook or the
+// backoff panicked after that attempt, the error also wraps a [*delayqueue.PanicError].
 func (q *Queue[T]) LastError() error {
 	if err := q.lastErr.Load(); err != nil {
 		return err

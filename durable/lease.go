@@ -11,17 +11,16 @@ import (
 
 // The rules that keep leases, and what would happen without each:
 //
-//   - A lease counts from when it was asked for. Or a slow answer would let a
+//   - A lease counts from when it was asked for. Otherwise a slow answer would let a
 //     handler outlast it.
-//   - A repeated exchange renews nothing. Or a consumer that cannot receive its
+//   - A repeated exchange renews nothing. Otherwise a consumer that cannot receive its
 //     claims would keep them for ever.
-//   - No renewal waits for another, or for a connection that handlers hold. Or a slow
-//     link, or a full pool, would cancel healthy handlers.
-//   - A lease is renewed until its last outcome is stored. Or finished work would run
-//     again while its outcome waits.
-//   - A request takes back only leases that had lapsed before any outcome that it
-//     lacks, and after an outage other consumers get two seconds to report theirs.
-//     Or finished work would be taken back.
+//   - No renewal waits for another, or for a connection that handlers hold. Otherwise a
+//     slow link, or a full pool, would cancel healthy handlers.
+//   - A lease is renewed until its last outcome is stored. Otherwise finished work would
+//     run again while its outcome waits.
+//   - No lease is taken back while its outcome may be on the way to the store: see
+//     takeBackUpTo and outageCourtesy. Otherwise finished work would run again.
 
 // lease is a consumer's hold on an id. It is renewed from the claim until the
 // store has the last outcome, or until it is lost.
@@ -35,7 +34,7 @@ type lease struct {
 	number    uint64    // its place among the claims that got a worker
 	claimedAt time.Time // on the queue's clock
 	state     leaseState
-	isBlocked bool // its reports are in the consumer's blocked, not in the outbox
+	isBlocked bool // its reports wait in consumer.blocked, not in the outbox
 	goodUntil time.Time
 	expiry    *time.Timer // fires at goodUntil, however long a renewal hangs
 }
@@ -90,7 +89,8 @@ func (c *consumer[T]) holds(l *lease) bool {
 	return state == held
 }
 
-// renewLeases returns at stop, but leaves the renewals under way to ctx.
+// renewLeases renews all leases regularly until stop is closed. Renewals that are under way
+// by then go on until ctx ends.
 func (c *consumer[T]) renewLeases(ctx context.Context, stop <-chan struct{}) {
 	tick := time.NewTicker(c.renewalInterval())
 	defer tick.Stop()

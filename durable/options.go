@@ -42,9 +42,9 @@ type Options[T any] struct {
 	// spread over about seven hours.
 	Retry delayqueue.RetryPolicy
 
-	// OnError is called for each failed attempt, once the outcome is stored.
-	// The id starts nowhere before it returns. If the process dies in between,
-	// the call is not made up for. A value that cannot be decoded fails its
+	// OnError is called for each failed attempt, once the outcome is stored. No process starts
+	// the id again before OnError returns. If this process dies after storing the outcome,
+	// OnError is not called for that attempt at all. A value that cannot be decoded fails its
 	// attempt too, and the item then comes without its value.
 	//
 	// The default logs a warning for a failure that will be retried, with the
@@ -52,26 +52,25 @@ type Options[T any] struct {
 	// a second, and each line says how many failures it stands for.
 	OnError func(item delayqueue.Item[T], err error)
 
-	// OnDead is called for each item that is given up on, after OnError and on
-	// the same terms. That includes items which never reached the handler:
-	// expired ones, and those that lost too many leases. The default
-	// logs one error line, without the value.
+	// OnDead is called for each item that is given up on, under the same rules as OnError and
+	// after it. Items that expired or lost too many leases had no failed attempt, so they
+	// reach OnDead alone. The default logs one error line, without the value.
 	OnDead func(item delayqueue.Item[T], err error)
 
 	// Codec encodes and decodes values. The default is JSON.
 	Codec Codec[T]
 
-	// Lease is how long the items of a dead consumer wait for another. It does
-	// not limit a handler, since it is renewed while the handler runs. Keep it
-	// well above any pause of the process or the store. The default is 30
-	// seconds, and the least is 10 milliseconds.
+	// Lease is how long the running items of a consumer that has crashed stay reserved, before
+	// another consumer may run them. It does not limit a handler, since it is renewed while
+	// the handler runs. Keep it well above any pause of the process or the store. The default
+	// is 30 seconds, and the least is 10 milliseconds.
 	Lease time.Duration
 
-	// MaxLostLeases is how many leases in a row an item may lose before it is
-	// dead, which stops an item that crashes its consumers. So that the items
-	// beside it survive, a consumer runs only one at a time of those that have
-	// lost a lease and are on their last. Other items pass those that wait for
-	// this. The default is 5.
+	// MaxLostLeases is how many leases in a row an item may lose before it is dead, which
+	// stops an item that crashes its consumers. A crash also costs the consumer's other
+	// running items a lease. So a consumer runs only one item at a time that one more loss
+	// would kill. While such an item waits its turn, later items may overtake it. The default
+	// is 5.
 	MaxLostLeases int
 
 	// PollInterval is the longest that a consumer goes without asking for

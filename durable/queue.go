@@ -33,8 +33,8 @@ type Queue[T any] struct {
 
 var _ delayqueue.Scheduler[int] = (*Queue[int])(nil)
 
-// New is for the packages of the stores, and not for users, who cannot name its
-// first argument. Get a queue from the store's package instead.
+// New is for the packages of the stores: its first argument has an internal type. Get a
+// queue from the store's package instead.
 func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 	pkg := packageName(driver.Package)
 	resolved, err := opts.resolved(pkg)

@@ -188,8 +188,9 @@ func textOf(key reflect.Value) string {
 	return string(text)
 }
 
-// untyped compares what was inside an interface, where JSON restores only its own
-// kinds of value. got is an interface, and sent is one or the element of one.
+// untyped compares what was inside an interface, where JSON restores only its own kinds of
+// value. got is an interface value. sent is an interface value too, or an element of a
+// slice or map that was inside one.
 func (c *comparison) untyped(sent, got reflect.Value) *loss {
 	if sent.Kind() == reflect.Interface {
 		sent = sent.Elem()

@@ -16,25 +16,25 @@ const (
 	// If its last calls fail, the leases run out.
 	stopTimeout = 2 * time.Second
 
-	// cleanupTime is the part of that which canceled handlers have to return in.
+	// cleanupTime is how much of stopTimeout canceled handlers get to return.
 	cleanupTime = time.Second
 )
 
 // Run makes this process a consumer: it passes due items to handler until ctx
 // ends or the queue is closed, and then returns nil. A Queue has one Run at a time.
 //
-// Run waits out network failures, restarts and failovers. It returns an error
-// only for what waiting cannot mend, such as a closed client or an unknown
-// storage format. Refused credentials end it at once if it has never worked,
-// and otherwise after a minute.
+// Run waits out network failures, restarts and failovers. It returns an error only for what
+// waiting cannot mend, such as a closed client or an unknown storage format. If the store
+// refuses the credentials at the start, Run returns at once. If it refuses them later, Run
+// keeps trying for a minute, in case they are being rotated.
 //
-// When ctx ends Run claims no more items and gives running handlers
-// ShutdownGrace to finish. Then it cancels their contexts, waits up to a second
-// for them to return, and hands their items back with the attempt unspent, all
-// within two seconds. So a handler's context has the values of ctx but outlives
-// it. It also ends at the item's timeout, and before a lease runs out that could
-// not be renewed. Once it has ended for a stop or a lost lease, the handler's
-// result is ignored.
+// When ctx ends Run claims no more items and gives running handlers ShutdownGrace to
+// finish. Then it cancels their contexts, waits up to a second for them to return, and
+// hands their items back with the attempt unspent, all within two seconds.
+//
+// A handler's context has the values of ctx, but does not end with it. It ends at the
+// item's timeout, when ShutdownGrace is over, and shortly before the item's lease runs out
+// if renewals have failed. In the last two cases the handler's result is ignored.
 func (q *Queue[T]) Run(ctx context.Context, handler delayqueue.Handler[T]) error {
 	if handler == nil {
 		return q.pkg.errorf("the handler is nil; pass one, or leave out Run in a process that only schedules")
@@ -112,7 +112,7 @@ type consumer[T any] struct {
 	values       context.Context // Run's context without its end
 	claiming     context.Context // ends when no more items are to be claimed
 	stopClaiming context.CancelFunc
-	waiting      context.Context // ends when a stop has no worker left to wait for
+	waiting      context.Context // ends when Run is stopping and waits for workers no longer
 	stopWaiting  context.CancelFunc
 	changed      chan struct{} // has the exchange loop look at the state again
 
@@ -123,7 +123,7 @@ type consumer[T any] struct {
 
 	// Only the exchange loop uses these.
 	claims          uint64    // how many workers have been started
-	unableToConfirm bool      // keeps a spell of late claims to one warning
+	unableToConfirm bool      // confirmClaims has warned, and has failed ever since
 	stallCheckAt    time.Time // on the queue's clock; zero once a stall has been logged
 
 	// mu guards what follows, and every lease. It is never held during a call
@@ -189,8 +189,8 @@ func (c *consumer[T]) consume() error {
 		err = nil
 	}
 
-	// The user may close the store and delete its files next, so what still
-	// uses it gets the rest of stopTimeout to end in.
+	// The user may close the store and delete its files as soon as Run returns. So Run waits,
+	// within stopTimeout, for the listener and the renewals to end.
 	endExchanging()
 	go func() {
 		c.background.Wait()

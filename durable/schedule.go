@@ -144,9 +144,9 @@ func (q *Queue[T]) Cancel(ctx context.Context, id string) (bool, error) {
 	return remove(ctx, q.writer, store.Cancel, id)
 }
 
-// Clear cancels every item in one step, as [Queue.Cancel] would, and returns how
-// many were pending. Dead letters stay. In SQL its cost grows with the queue, and
-// it waits for the open transactions that have written a pending id.
+// Clear cancels every item in one step, as [Queue.Cancel] would, and returns how many were
+// pending. Dead letters stay. On SQLite and PostgreSQL its cost grows with the queue. It
+// waits for any open transaction that has changed a pending item.
 func (q *Queue[T]) Clear(ctx context.Context) (int, error) {
 	return q.writer.apply(ctx, store.Write{Kind: store.Clear})
 }
@@ -188,7 +188,8 @@ func (q *Queue[T]) fill(w *store.Write, value T, settings rules.Settings) error 
 		return fmt.Errorf("%w: the topic has %d bytes; use at most %d", ErrTooLarge, len(settings.Topic), maxTopicLen)
 	}
 	if _, isDefault := q.opts.Codec.(*jsonCodec[T]); !isDefault {
-		// The write may outlast its caller, whose bytes a codec may have returned.
+		// Copy the bytes. A codec may return the caller's own, and the write may outlast the
+		// call.
 		data = append([]byte{}, data...)
 	}
 	w.Kind, w.IfAbsent = store.Schedule, settings.IfAbsent

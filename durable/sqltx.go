@@ -8,8 +8,8 @@ import (
 // SQLTx is a transaction of database/sql, such as a [*sql.Tx] or a *sqlx.Tx. In a
 // GORM transaction it is tx.Statement.ConnPool.(durable.SQLTx).
 //
-// The queue neither commits nor rolls back. Those two methods are here so that
-// a [*sql.DB], which has no transaction, does not fit.
+// The queue neither commits nor rolls back. The interface has Commit and Rollback only so
+// that passing a [*sql.DB] by mistake does not compile.
 type SQLTx interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)

@@ -23,7 +23,7 @@ func (c *consumer[T]) checkForStall(ctx context.Context) time.Time {
 		return c.stallCheckAt
 	}
 	c.stallCheckAt = now.Add(stallRecheck)
-	state, err := call(ctx, c.caller, minExchangeTimeout, c.queue.store.State) // the next exchange reports an error
+	state, err := call(ctx, c.caller, minExchangeTimeout, c.queue.store.State) // an error is left for the next exchange to log
 	if id, claimedAt := c.oldestAttempt(); err == nil && id != "" && state.Stats.Lag > 0 && !state.Paused {
 		rules.LogStall(c.log, id, now.Sub(claimedAt))
 		c.stallCheckAt = time.Time{}

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// passedOverPoll is how often a consumer asks while the store passes over a
-	// due item, as the store may then announce nothing.
+	// passedOverPoll is how often a consumer asks while the store has a due item that it could
+	// not hand out. The store may not announce when that changes.
 	passedOverPoll = 100 * time.Millisecond
 
 	// outageCourtesy is how long a consumer that has come through an outage
@@ -67,7 +67,7 @@ func (t *timetable) noteAnswer(e *exchange, poll time.Duration, clock queueClock
 	case a.NextLapse.After(a.LeaseNow):
 		t.takeBackAt = time.Time{}
 		poll = min(poll, a.NextLapse.Sub(a.LeaseNow))
-	case !t.takeBackAt.IsZero(): // putting it off again could starve a consumer on a bad link
+	case !t.takeBackAt.IsZero(): // keep the time: on a bad link, a new courtesy after each outage would never end
 	case e.afterOutage:
 		t.takeBackAt = now.Add(outageCourtesy)
 	default:
@@ -79,11 +79,11 @@ func (t *timetable) noteAnswer(e *exchange, poll time.Duration, clock queueClock
 // takeBackUpTo returns the end of the latest lease that a request may take back,
 // given the reports that the request leaves in the outbox.
 //
-// A request can be stuck in an outage while handlers finish, and must not take
-// back their leases when it arrives. So the limit is a time that the store had
-// shown before any outcome was reached that the request lacks. Each of those was
-// reached under a good lease, which therefore ends after the limit. A blocked
-// outcome may wait for any time, so it relies on renewals instead.
+// A request can be stuck in an outage while handlers finish, and must not take back their
+// leases when it arrives. So the limit is the store's time as it was known before the
+// oldest unsent outcome came about. Every unsent outcome had a good lease at that time, so
+// none of those leases is within the limit. A blocked outcome may wait for any time, so it
+// relies on renewals instead.
 func (t *timetable) takeBackUpTo(unsent []report) time.Time {
 	switch {
 	case !hasCome(t.takeBackAt, time.Now()):

@@ -9,10 +9,10 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// Tx is a queue inside a database transaction of the caller's. What it writes
-// takes effect, on items and totals alike, when that transaction commits. After
-// a rollback, also to a savepoint, it is as if the call had not been made. The
-// queue need not be told which of the two happened.
+// Tx is a queue inside a database transaction of the caller's. What it writes takes effect,
+// on items and totals alike, when that transaction commits. After a rollback, also to a
+// savepoint, it is as if the call had not been made. The caller does not have to tell the
+// queue about a commit or a rollback.
 //
 // A refusal, such as [delayqueue.ErrExists] or bad input, leaves the transaction
 // usable. Any other error wraps the database's, and the caller should roll back.
@@ -25,8 +25,8 @@ type Tx[T any] struct {
 
 var _ delayqueue.Scheduler[int] = (*Tx[int])(nil)
 
-// NewTx is for the packages of the stores, and not for users, who cannot name
-// its second argument. Get a Tx from the store's queue instead.
+// NewTx is for the packages of the stores: its second argument has an internal type. Get a
+// Tx from the store's queue instead.
 func NewTx[T any](q *Queue[T], tx store.Tx) *Tx[T] { return &Tx[T]{q, tx} }
 
 // Schedule is [Queue.Schedule] in the transaction. The delay counts from this
@@ -93,8 +93,9 @@ func (tx *Tx[T]) Get(ctx context.Context, id string) (delayqueue.Item[T], bool, 
 // It gives [ErrLeaseLost] if the attempt is no longer this consumer's, or is
 // complete already. The caller must then roll back.
 //
-// An item that is scheduled under the same id stays, and starts no sooner than
-// the handler returns. After Complete, [delayqueue.IfAbsent] admits such an item.
+// A new item that is pending under the same id is not affected, and starts only after the
+// handler returns. Once Complete has been called, [delayqueue.IfAbsent] no longer counts
+// the id as running.
 func (tx *Tx[T]) Complete(ctx context.Context) error {
 	l, inHandler := ctx.Value(tx.queue.leaseKey()).(*lease)
 	if !inHandler {

@@ -25,13 +25,13 @@ type writer struct {
 	// mu guards what follows, and every request and batch.
 	mu          sync.Mutex
 	waiting     []*request // oldest first; may include some whose callers have left
-	departures  int        // callers that have left waiting since it was last swept
+	departures  int        // callers that have given up since their requests were last removed from w.waiting
 	inFlight    *batch
 	batches     uint64        // sent so far
 	lastCallers int           // in the latest batch
 	buffer      []store.Write // empty, for the next batch
 	blocked     int           // requests that are set aside
-	waking      int           // answered callers that the next batch waits for, if the writer gathers
+	waking      int           // callers that have an answer but have not run since; see wokeLocked
 }
 
 // request is the writes of one caller.
@@ -120,9 +120,9 @@ func (w *writer) leave(r *request) (wasBlocked bool) {
 	return r.blocks > 0
 }
 
-// wokeLocked sends the next batch once the callers of the last have all woken.
-// Those with another write have had their chance to join it, with no timer to
-// delay the rest.
+// wokeLocked notes that a caller has seen its answer. The next batch is sent once all
+// callers of the last one have. That gives a caller who writes again at once a chance to
+// join the batch, without a timer that would delay everybody.
 func (w *writer) wokeLocked() {
 	w.waking--
 	w.sendInBackground(w.nextBatchLocked())
@@ -137,8 +137,9 @@ func (w *writer) nextBatchLocked() *batch {
 	}
 	share := min(len(w.waiting), store.MaxItems)
 	if !w.gathers {
-		// Those just answered tend to come back. With the callers in two equal
-		// groups, one prepares its writes while the store works for the other.
+		// The callers of the last batch tend to write again soon. Taking only half of all callers
+		// splits them into two groups, so that one prepares its writes while the store works for
+		// the other.
 		share = min(share, (len(w.waiting)+w.lastCallers+1)/2)
 	}
 	b := &batch{requests: make([]*request, 0, share)}
@@ -237,7 +238,8 @@ func (w *writer) send(b *batch) *batch {
 		}
 		results = results[n:]
 	}
-	// These keep their place, or a write that must come first in a batch never would.
+	// Requests that the store did not reach go back to the front. Otherwise a write that must
+	// be the first of its batch might never be.
 	w.waiting = slices.Insert(w.waiting, 0, unreached...)
 	w.inFlight = nil
 	return w.nextBatchLocked()

@@ -29,9 +29,9 @@ var statsMetrics = []struct {
 }
 
 // ObserveStats exports each field of a queue's Stats, from delayqueue.pending to
-// delayqueue.retried. Pass the Stats method of a durable queue or of a
-// [delayqueue.Client]. It is called once for each collection, until the result
-// is unregistered.
+// delayqueue.retried. Pass the Stats method of a durable queue or of a [delayqueue.Client].
+// That method is called once for each collection, until you unregister the returned
+// Registration.
 //
 // All queues of one MeterProvider are asked at the same time. They get three
 // seconds, or half the time that the collection has left if that is less. For a queue
@@ -39,7 +39,8 @@ var statsMetrics = []struct {
 // stay as they were, and the error goes to OpenTelemetry's error handler.
 //
 // A durable queue's Stats cover all its processes, so do not add up what several report.
-// With delta temporality, a process's first collection has the totals of all time.
+// For the same reason, a process that exports deltas starts with one spike: its first
+// collection has the queue's totals since the queue was created.
 func ObserveStats(queue string, stats func(context.Context) (delayqueue.Stats, error), opts *Options) (metric.Registration, error) {
 	switch {
 	case queue == "":

@@ -14,18 +14,19 @@ import (
 // Use it as a queue's value type, make values with [WithTrace], and [Wrap] links
 // each attempt to that trace, in whichever process it runs.
 //
-// Its JSON is a stored format, which every later release reads. It also decodes
-// a T that was stored bare, so a durable queue can change from T to Traced[T]
-// with items in it. The default codec's checks apply to Value as they did to T.
+// Its JSON is a stored format, which every later release reads. It also decodes a plain T
+// that was stored earlier, so a durable queue can change from T to Traced[T] with items in
+// it. The default codec's checks apply to Value as they did to T.
 //
-// A consumer that still expects a T cannot decode a Traced. Its attempt fails, and
-// the item is retried until an upgraded consumer gets it. But if T is any or []any,
-// such a consumer's handler gets the envelope, so upgrade those consumers first.
+// A consumer that still expects a T cannot decode a Traced. Its attempt fails, and the item
+// is retried until an upgraded consumer gets it. But if T is any or []any, such a
+// consumer's handler gets the whole JSON of the Traced as its value, so upgrade those
+// consumers first.
 type Traced[T any] struct {
 	Value T
 
-	// TraceParent and TraceState are the W3C headers of those names. They are
-	// empty if there was no span, or if the value was stored bare.
+	// TraceParent and TraceState are the W3C headers of those names. They are empty if there
+	// was no span, or if the value was stored as a plain T.
 	TraceParent string
 	TraceState  string
 }

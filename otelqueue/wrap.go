@@ -22,15 +22,15 @@ var buckets = metric.WithExplicitBucketBoundaries(
 
 var errPanic = errors.New("the handler panicked")
 
-// Wrap returns handler with a span for each attempt, and with two histograms in
-// seconds: delayqueue.lateness, from DueAt to the start, and
-// messaging.process.duration. They have the attributes delayqueue.topic and
-// delayqueue.outcome, which is success, snooze, failure or interrupted. The last is
-// an error after a stop or a lost lease, which the queue ignores. A panic is a
-// failure, and goes on to the queue.
+// Wrap returns handler with a span for each attempt, and with two histograms in seconds:
+// delayqueue.lateness, from DueAt to the start, and messaging.process.duration. They have
+// the attributes delayqueue.topic and delayqueue.outcome, which is success, snooze, failure
+// or interrupted. An attempt is interrupted if it returns an error after the queue has
+// stopped or has lost the lease; the queue ignores that error. A panic is a failure, and
+// goes on to the queue.
 //
-// Each span starts a trace of its own, as an item may run long after its request.
-// If T is a [Traced], the span links to that request's.
+// Each span starts a trace of its own, as an item may run long after the request that
+// scheduled it. If T is a [Traced], the span links to the span of that request.
 func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (delayqueue.Handler[T], error) {
 	switch {
 	case queue == "":

@@ -22,8 +22,9 @@ const maxSchemaLen = 63 // PostgreSQL would cut a longer one short
 // Queue is one process's handle on a queue in PostgreSQL. Make one and share it:
 // all methods are safe for concurrent use, and concurrent writes share a commit.
 //
-// A write waits while an open transaction holds its id. So inside a transaction,
-// write through [Queue.Tx] or [Queue.PgxTx].
+// A write to an id waits for any open transaction that has written that id. So inside a
+// transaction, write through [Queue.Tx] or [Queue.PgxTx], or the call may wait for your own
+// commit.
 type Queue[T any] struct {
 	*durable.Queue[T]
 	store *pgstore.Store
@@ -44,10 +45,10 @@ func WithSchema(name string) Option {
 	}}
 }
 
-// WithListenConfig says how [durable.Queue.Run] makes the connection on which it
-// hears of new items. Point it at the server itself if the pool goes through a
-// pooler in transaction mode, which drops LISTEN. Without that, new items start
-// up to PollInterval late. The config must come from [pgx.ParseConfig].
+// WithListenConfig says how [durable.Queue.Run] makes the connection on which it hears of
+// new items. Point it at the server itself if the pool goes through a pooler in transaction
+// mode, which drops LISTEN. A consumer that cannot listen may start new items as much as
+// PollInterval late. The config must come from [pgx.ParseConfig].
 func WithListenConfig(config *pgx.ConnConfig) Option {
 	return Option{func(c *pgstore.Config) error {
 		if config == nil || config.DialFunc == nil { // pgx would panic
@@ -61,14 +62,14 @@ func WithListenConfig(config *pgx.ConnConfig) Option {
 // Open returns the queue with this name, which has 1 to 256 bytes of UTF-8 and no
 // control characters. opts may be nil.
 //
-// It creates the tables and functions if they are missing, safely beside other
-// processes that do the same, and refuses those of an unknown format. Their names
-// start with "delayqueue_", and all queues in a schema share them. Teams that run
-// their own migrations find them in schema.sql.
+// It creates the tables and functions if they are missing, and several processes may do so
+// at once. It refuses tables of an unknown format. The tables' names start with
+// "delayqueue_", and all queues in a schema share them. Teams that run their own migrations
+// find them in schema.sql.
 //
-// The pool stays the caller's, who closes it after the queue. Run makes further
-// connections from the pool's config: one to listen, and one to renew leases, or
-// up to four while renewals hang.
+// The pool stays the caller's, who closes it after the queue. Run makes further connections
+// from the pool's config: one to listen, and one to renew leases. While renewals hang, it
+// opens up to three more for them.
 func Open[T any](ctx context.Context, pool *pgxpool.Pool, name string, opts *durable.Options[T], more ...Option) (*Queue[T], error) {
 	if pool == nil {
 		return nil, errors.New("pgqueue: the pool is nil; get one from pgxpool.New")

@@ -9,5 +9,5 @@
 //   - Due times follow the server's clock, so there is no mock clock, and Advance fails.
 //   - A write is as durable as the server's settings make it. A failover can undo the latest ones.
 //   - While the server is at maxmemory, calls that add an item fail and change nothing.
-//   - Clear takes no longer for a large queue.
+//   - The time that Clear takes does not depend on the size of the queue.
 package redisqueue

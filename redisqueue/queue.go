@@ -14,7 +14,7 @@ import (
 
 // Errors to test for with [errors.Is]. They are those of package durable.
 var (
-	// ErrExpired is why an item is dead that could not start within MaxLateness.
+	// ErrExpired is the cause of death of an item that could not start within MaxLateness.
 	ErrExpired = durable.ErrExpired
 
 	// ErrTooLarge reports a value that encodes to more than MaxValueSize, or a

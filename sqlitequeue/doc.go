@@ -16,8 +16,8 @@
 //
 // # One writer
 //
-// SQLite lets one transaction write at a time. While one of yours is open the
-// queue starts nothing and renews no lease, so keep them short. Inside one, call
-// the queue through [Queue.Tx]. A direct call would wait for that very
-// transaction, and fails after the busy timeout.
+// SQLite lets one transaction write at a time. While one of yours is open the queue starts
+// nothing and renews no lease, so keep them short. Inside one, call the queue through
+// [Queue.Tx]. A direct call would wait for that very transaction, and fails within twice
+// the busy timeout.
 package sqlitequeue

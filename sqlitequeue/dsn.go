@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// DSN returns the data source name for the database file at path, for
-// modernc.org/sqlite and github.com/ncruces/go-sqlite3. The path may be relative,
-// and may hold any character. The name sets:
+// DSN returns the data source name for the database file at path, for modernc.org/sqlite
+// and github.com/ncruces/go-sqlite3. The path may be relative, and may hold any character.
+// The DSN sets:
 //
 //   - a busy timeout of five seconds, for which a write waits for the lock;
 //   - WAL mode, so that readers and the writer do not block each other;
@@ -16,8 +16,8 @@ import (
 //   - immediate transactions, so that one which reads before it writes does
 //     not fail when the queue commits in between.
 //
-// Further parameters can be appended after an &. To change one of these four,
-// write the name yourself, since drivers differ in which of two settings wins.
+// Further parameters can be appended after an &. To change one of these four, write the
+// whole DSN yourself, since drivers differ in which of two settings wins.
 func DSN(path string) string {
 	uri := url.URL{Path: filepath.ToSlash(path)}
 	prefix := "file:"

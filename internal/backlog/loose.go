@@ -16,7 +16,7 @@ import (
 // Prev is looseAt(its index), and its Next is None.
 
 const (
-	// looseLimit is how many loose items are sorted into a chain at the latest.
+	// looseLimit is the most loose items that gather before they are sorted into a chain.
 	looseLimit = 2048
 
 	// scanLimit is how many loose items are searched for the earliest, rather than

@@ -1,8 +1,9 @@
 package backlog
 
-// order breaks ties between equal due times. Its high bits are the item's sequence
-// number, which grows with each write. Its low four bits say which lane belongs to the
-// item's priority, and which lane the item is in now. Those two differ while it is parked.
+// order breaks ties between equal due times. Its high bits are the item's sequence number,
+// which grows with each write. Its low four bits say which lane belongs to the item's
+// priority, and which lane the item is in now. The two lanes differ only while the item is
+// parked, which means that it waits for a run of its id to end.
 //
 //	sequence<<4 | the priority's lane<<2 | the current lane
 //
@@ -50,7 +51,7 @@ func (r rank) before(other rank) bool {
 	return r.due < other.due || r.due == other.due && r.order < other.order
 }
 
-// compare is before in the form that sorting needs.
+// compare orders ranks as rank.before does, for slices.SortFunc.
 func (r rank) compare(other rank) int {
 	switch {
 	case r.before(other):

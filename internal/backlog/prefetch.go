@@ -26,7 +26,8 @@ func (l *lane) aboutToTake(now Instant) {
 	l.batch.left = max(l.batch.left-1, 0)
 }
 
-// hasSeveral spares the many topics that have one item a batch of one.
+// hasSeveral reports whether the lane has more than one item. Looking ahead gains nothing
+// for a single item, and many topics have only one.
 func (l *lane) hasSeveral() bool {
 	return l.heads.len()+len(l.loose) > 1 || l.items.At(l.first.slot).Next != table.None
 }

@@ -24,9 +24,9 @@ type topics struct {
 	// full, they are all in firsts[blockedLane], where no worker looks.
 	firsts [laneCount]minHeap
 
-	// emptied is the topic that last lost all its items and attempts. Moving or
-	// claiming a topic's only item empties it for a moment, so it is not deleted at
-	// once. That happens when another topic empties, unless it has filled again.
+	// emptied is the topic that last lost all its items and attempts. Moving or claiming a
+	// topic's only item empties it for a moment, so it is not deleted at once. It is deleted
+	// when the next topic becomes empty, if it is still empty itself.
 	emptied *topic
 }
 
@@ -109,7 +109,8 @@ func (t *topic) isEmpty() bool {
 	return t.attempts == 0 && !slices.ContainsFunc(t.filings[:], func(f filing) bool { return f.heap != nil })
 }
 
-// moveTo files first in heap, which may be nil, in place of what f had filed.
+// moveTo removes f's entry from the heap that it is in, and puts the entry first into heap
+// instead. A nil heap only removes.
 func (f *filing) moveTo(heap *minHeap, first heapEntry) {
 	if f.heap != nil && f.heap == heap {
 		heap.replace(f.at, first.rank, first.slot)

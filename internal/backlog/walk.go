@@ -66,7 +66,8 @@ func (b *Backlog) visitBelow(slot table.Slot, visit func(table.Slot)) {
 	if slot != l.first.slot {
 		return
 	}
-	// The lane's first item is one of these two, and the other is below it.
+	// The lane's first item is the top of its heap or its earliest loose item. Whichever of
+	// the two it is not may come next.
 	visitOther(l.heads.top().slot)
 	visitOther(l.earliestLoose.slot)
 	if l.topic != nil {

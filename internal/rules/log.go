@@ -41,7 +41,7 @@ type RetryLog struct {
 	waiting retryLine
 }
 
-// retryLine shows one failure, and stands for so many.
+// retryLine is a line to log: one failure, and the number of failures that it stands for.
 type retryLine struct {
 	logger   *slog.Logger
 	shown    Failure

@@ -26,8 +26,8 @@ type Consumer interface {
 	Listen(ctx context.Context, wake func(wait time.Duration))
 }
 
-// Lease is a consumer's right to an id. The token tells it from every other
-// lease on that id, also after the store has gone back in time.
+// Lease is a consumer's right to an id. Its token differs from that of every other lease on
+// the id, even after a failover or a restored backup has undone writes.
 type Lease struct {
 	ID, Token string
 }
@@ -57,8 +57,8 @@ type Request struct {
 
 // Answer is the store's side of an exchange.
 type Answer struct {
-	// Stored says of each outcome that the store got to whether it counted. One
-	// does not count if its lease has been taken back.
+	// Stored has an element for each outcome that the store has processed. It is false if the
+	// outcome was ignored because its lease had been taken back.
 	Stored []bool
 
 	// Completed has the leases of those outcomes that came after [Tx.Complete].
@@ -73,8 +73,9 @@ type Answer struct {
 	LettersDeleted int // to stay within MaxDead
 	Claims         []Claim
 
-	// PassedOver says that a due item, or a lease to take back, had to be left
-	// where it is. Listen need not tell when that changes, or of new items behind it.
+	// PassedOver says that a due item, or a lease to take back, had to be left where it is.
+	// The consumer must then poll, as Listen may not announce that item or the new ones behind
+	// it.
 	PassedOver bool
 
 	// Now and NextDue are on the queue's clock. NextDue is when there may next
@@ -112,8 +113,8 @@ type Outcome struct {
 // OutcomeKind says what the store does with the item, and what it counts.
 type OutcomeKind uint8
 
-// The kinds of outcome. An item that was canceled or replaced while it ran is
-// not pending again after a Retry, Snooze or HandBack, but counts as such.
+// The kinds of outcome. An item that was canceled or replaced while it ran is not pending
+// again after a Retry, Snooze or HandBack, and is counted as Canceled or Replaced.
 const (
 	Succeed  OutcomeKind = iota + 1 // counts Succeeded
 	Retry                           // counts Failed, and Retried if it is pending again

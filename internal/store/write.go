@@ -27,8 +27,8 @@ type Write struct {
 	IfAbsent         bool // refuse an id that is pending or running
 	IgnoreMaxPending bool
 
-	// Follows says that the batch's previous write is of the same call, and must
-	// come first. If that is blocked, so is this.
+	// Follows says that this write and the one before it come from one call of Restore, and
+	// must keep their order. If the earlier write is blocked, this one is blocked too.
 	Follows bool
 }
 

@@ -3,7 +3,7 @@ package table
 // ownedExtra is an element of a chunk's list of Extras. The list has no gaps and
 // no zero Extra, so an entry without one pays nothing.
 //
-// Invariant: the entry at offset owner has this element's place in its extra field.
+// Invariant: chunk.entries[owner].extra is this element's index in the list, plus one.
 type ownedExtra struct {
 	Extra
 	owner uint16

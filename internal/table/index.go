@@ -14,9 +14,10 @@ const (
 	keptShardSize = 256
 )
 
-// index maps hashes to slots. It has no shard at first, then one, and from a few
-// thousand entries on shardCount. The low byte of a hash picks the shard, and
-// the other bytes the home within it.
+// index maps hashes to slots. It starts with no shard, then has one, and splits into
+// shardCount shards at a few thousand entries. The low byte of a hash picks the shard. The
+// other bytes pick the hash's home, which is the position in the shard where probing
+// starts.
 type index []shard
 
 // shard is a hash table with linear probing, at most three quarters full.
@@ -28,8 +29,8 @@ type shard struct {
 	used  int
 }
 
-// word is a hash above a slot, so that resizing and most mismatches read no
-// entry. The slot is inverted, so zero means empty.
+// word has a hash in its high half and a slot in its low half, so that resizing and most
+// mismatches read no entry. The slot is inverted, so zero means empty.
 type word uint64
 
 func newWord(hash uint32, slot Slot) word { return word(hash)<<32 | word(^uint32(slot)) }
@@ -48,7 +49,7 @@ func (t *Table) find(key Key) Slot {
 			continue
 		}
 		if t.ExceedsCache() {
-			t.prefetchValue(w.slot()) // the caller will want it, and the entry has yet to arrive too
+			t.prefetchValue(w.slot()) // so that the cache misses for the value and for the entry overlap
 		}
 		if t.At(w.slot()).ID == key.ID {
 			return w.slot()

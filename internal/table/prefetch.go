@@ -11,7 +11,8 @@ const (
 	// cachedEntries is about how many entries fit in the CPU's caches.
 	cachedEntries = 1 << 15
 
-	// maxPrefetchedBytes is the largest item whose value is worth a copy to fetch.
+	// maxPrefetchedBytes limits the size of the items whose values are prefetched, because Go
+	// can prefetch a value only by copying it.
 	maxPrefetchedBytes = 256
 )
 

@@ -149,8 +149,9 @@ func (s *slab) closeChunk(number int) {
 	s.vacant = append(s.vacant, number)
 }
 
-// sparse allows two of the largest chunks as slack. That keeps a small slab from
-// compacting, and the chunk being emptied from being the one that is filled.
+// sparse reports whether the slab should be compacted. It ignores two chunks' worth of free
+// room, so that a small slab never compacts, and so that compaction never empties the same
+// chunk that new entries go into.
 func (s *slab) sparse() bool {
 	return s.capacity-2*s.largest > s.live*sparseRatio
 }

@@ -10,8 +10,8 @@ import (
 const (
 	clearSQL = `SELECT removed, held, holders FROM @clear($1, $2, $3, $4, $5, $6, $7)`
 
-	// A Clear that was blocked rests for a multiple of its try, so that one which has
-	// to start over does not take most of the queue's time.
+	// A blocked Clear waits a multiple of the time that its try took. Otherwise one that keeps
+	// starting over would hold up the queue most of the time.
 	restPerClearTime = 4
 	longestClearRest = 10 * time.Second
 )

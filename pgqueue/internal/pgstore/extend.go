@@ -11,8 +11,8 @@ import (
 const (
 	extendSQL = `SELECT @extend($1, $2, $3, $4)`
 
-	// maxRenewalConns lets a renewal pass the three before it, should they hang.
-	// Otherwise one connection is in use.
+	// maxRenewalConns lets a renewal go ahead while up to three earlier ones hang. As long as
+	// none hangs, only one connection is open.
 	maxRenewalConns = 4
 )
 

@@ -27,7 +27,8 @@ var results = map[string]store.Result{
 
 // Apply implements [store.Store].
 func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Result, err error) {
-	// A batch that got no answer may still arrive. Fencing costs a row, so only then.
+	// A batch that got no answer may still arrive, so the next one fences it off. That costs a
+	// row, which is why other batches do not.
 	fence := s.answered.Load() != batch.Number-1
 
 	// A Clear gets a call to itself.

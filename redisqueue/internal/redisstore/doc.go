@@ -33,9 +33,9 @@
 //	37  4  length of the topic
 //	41     the topic, and then the encoded value
 //
-// Bytes in items that are no record get a header with sequence number and attempt 0,
-// and end as a dead letter. A member of due:* whose record is missing, or has another
-// sequence number, is dropped when it falls due.
+// If a value in the hash items is not a valid record, it gets a header whose sequence
+// number and attempt are both 0, and ends as a dead letter. A member of due:* whose record
+// is missing, or has another sequence number, is dropped when it falls due.
 //
 // A dead letter is the time of death; the id and the error's text, each after its
 // length in 4 bytes; and then the record. Its key is random text.
@@ -47,28 +47,29 @@
 //	9     token: the consumer's random id, the number of the call that claimed,
 //	      @ and the time of the claim in decimal
 //
-// An outcome or a renewal counts only if it brings the owner's token. Other consumers
-// only compare tokens, and Running reads the time. A token may lack the @ and the time,
-// and StartedAt is then zero. In hooks, an id is only in owners and leases, beside
-// wherever the outcome put its item.
+// An outcome or a renewal counts only if it brings the owner's token. Other consumers only
+// compare tokens, and Running reads the time. A token may lack the @ and the time, and
+// StartedAt is then zero. While an id's hooks run, it has no record in running, but keeps
+// its entries in owners and leases.
 //
 // # Receipts
 //
-// go-redis sends a command again when the reply is lost. So a sender numbers its calls,
-// and a receipt holds the latest number, as a double, and that call's answer. A call with
-// the same number gets the answer again, and one with a lower number is refused. Only the
-// sender reads the answer, so its form is no part of the format. The first write ten
-// minutes after the last ageing deletes receipts:old and renames receipts to it.
+// go-redis sends a command again when the reply is lost. So a sender numbers its calls, and
+// a receipt holds the latest number, as a double, and that call's answer. A call with the
+// same number gets the answer again, and one with a lower number is refused. Only the
+// sender reads the answer, so its form is no part of the format. Receipts age in two
+// generations: at most every ten minutes, a write deletes receipts:old and renames receipts
+// to receipts:old.
 //
 // # Scripts
 //
 // Each call is one script, put together from the files in lua/. It checks the type of
 // every key that it will change before it changes one, and adds before it removes.
 //
-// A call handles at most 128 items of each kind, or 512 renewals, and takes on no more
-// once it has read 512 KiB. Two things grow with the consumers' total Concurrency
-// instead: running lists all running ids, and exchange reads each item that it passes
-// over for being on its last lease.
+// A call handles at most 128 items of each kind, or 512 renewals, and takes on no more once
+// it has read 512 KiB. Two costs grow with the consumers' total Concurrency instead. The
+// script running.lua lists all running ids, and exchange.lua reads each item that it skips
+// because one more lost lease would kill it.
 //
 // When an item becomes the first of its due:* set, or the queue is resumed, the script
 // sends the wait in microseconds to the shard channel PREFIX:{NAME}:wake.

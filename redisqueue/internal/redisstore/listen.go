@@ -69,7 +69,7 @@ func (c *consumer) subscribe(ctx context.Context, channel string, wake func(time
 				return subscribed, errUnsubscribed // the slot has moved
 			}
 			subscribed = true
-			wake(0) // for what was announced before
+			wake(0) // announcements from before the subscription are lost
 		case *redis.Message:
 			micros, _ := strconv.ParseInt(received.Payload, 10, 64) // anything else means now
 			wake(rules.ClampWait(durationOf(max(micros, 0))))

@@ -33,8 +33,8 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) ([]store.Result, e
 	args := s.argsOf(batch)
 	codes, err := s.run(ctx, mutateScript, args...).Int64Slice()
 	if err != nil && redis.IsOOMError(err) {
-		// This variant refuses only what adds an item. It also finds the
-		// receipt, if the refusal was of a repeat.
+		// Redis is out of memory. This variant of the script runs anyway, and refuses only writes
+		// that add an item. If the batch was applied before, it finds the receipt.
 		codes, err = s.run(ctx, mutateAtOOMScript, args...).Int64Slice()
 	}
 	if err != nil {

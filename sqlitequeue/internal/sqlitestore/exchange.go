@@ -92,8 +92,8 @@ func (r *consumer) exchangeWithLessRoom(ctx context.Context, request store.Reque
 	return answer, err
 }
 
-// warnOfLongWait names the cause while leases are in danger. The engine may stop
-// waiting before the busy timeout has given it an error that does.
+// warnOfLongWait logs why a call hangs, once it has hung long enough to endanger leases.
+// The engine may give up on the call before SQLite returns an error that explains it.
 func (r *consumer) warnOfLongWait() (ended func()) {
 	wait := r.settings.Lease / 4
 	timer := time.AfterFunc(wait, func() {
@@ -136,7 +136,7 @@ func (c *change) exchange(request *store.Request) (a store.Answer) {
 	return a
 }
 
-// answerAgain is the answer to a repeat of the request that got first.
+// answerAgain answers a repeated request, given the answer that it got the first time.
 func (c *change) answerAgain(first *store.Answer) store.Answer {
 	a := store.Answer{Stored: first.Stored, Completed: first.Completed, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
 	for _, claim := range first.Claims {
@@ -193,7 +193,8 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 	for _, it := range chosen {
 		timeout := cmp.Or(it.Timeout, c.settings.Timeout)
 		overrunAt := sql.NullInt64{Int64: store.UnixMicros(a.Now.Add(timeout)), Valid: timeout > 0}
-		// Deleting first lets the claim have the pages of a large value.
+		// Deleting first frees a large value's pages for the insert, which matters on a full
+		// disk.
 		c.counts.pending -= c.exec(deleteRow, it.rowID)
 		c.exec(insertClaim, c.queue, token, leaseEnds, a.Now.UnixMicro(), overrunAt, it.sequence,
 			[]byte(it.ID), it.DueAt.UnixMicro(), it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value))

@@ -20,7 +20,7 @@ var schema string
 
 const (
 	openPatience  = 5 * time.Second // until the busy timeout has been read
-	leastPatience = time.Second     // which also limits a read, so it cannot be tiny
+	leastPatience = time.Second     // the floor of Store.patience, which must leave a read time to finish
 )
 
 // Open checks the database's settings, and creates the tables and the queue's
@@ -133,7 +133,8 @@ func checkFormat(ctx context.Context, db runner) error {
 	return fmt.Errorf("the tables have format %s, but %w", version, errUnknownFormat)
 }
 
-// prepare leaves the closing to the garbage collector, since a closed queue can still be read.
+// prepare prepares the frequent statements. The garbage collector closes them, since a
+// closed queue can still be read.
 func (s *Store) prepare(ctx context.Context) error {
 	s.prepared = make(map[string]*sql.Stmt, len(frequent))
 	runtime.AddCleanup(s, func(prepared map[string]*sql.Stmt) {

@@ -20,8 +20,8 @@ const (
 // pace leaves the write lock to the application now and then. The periods count
 // from 1970, so all queues and processes on a file rest at the same time.
 type pace struct {
-	// crowdedUntil, in Unix nanoseconds, is when the lock will have been free
-	// for as long as the latest transaction took.
+	// crowdedUntil is the end of the latest transaction plus its duration, in Unix
+	// nanoseconds. Until then, other writers may still be waiting for the lock.
 	crowdedUntil atomic.Int64
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// frequent has the statements that Open prepares. Parsing one takes several
-// times as long as running it. Open cannot leave that for later, as it needs a
-// connection, and the only one may then be in use.
+// frequent has the statements that Open prepares. Parsing one takes several times as long
+// as running it. They cannot be prepared on first use: that needs a free connection, and a
+// transaction may then hold the pool's only one.
 var frequent = []string{
 	takeLock, addCounts,
 	insertUnknown, lookUpID, replacePending, movePending, deletePending, endRetries,

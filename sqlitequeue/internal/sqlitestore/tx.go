@@ -20,7 +20,7 @@ type userTx struct {
 // Tx returns the queue as tx sees it.
 func (s *Store) Tx(tx durable.SQLTx) store.Tx {
 	if plain, ok := tx.(*sql.Tx); ok && plain == nil {
-		tx = nil // as BeginTx gives beside an error
+		tx = nil // a nil *sql.Tx, which a failed BeginTx returns
 	}
 	return userTx{s, tx}
 }
@@ -46,8 +46,8 @@ func (u userTx) inChange(ctx context.Context, reserved int, work func(*change)) 
 	if c.storeCounts(); c.err != nil {
 		return u.explainInTx(c.err)
 	}
-	// database/sql has no hook for the commit. But the consumer begins by
-	// taking the write lock, and so waits for this transaction to end.
+	// database/sql has no hook for the commit, so the consumer is woken now. That is not too
+	// early: it begins by taking the write lock, and so waits for this transaction to end.
 	u.announce(c.soonest)
 	return nil
 }

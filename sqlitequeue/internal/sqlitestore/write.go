@@ -125,7 +125,8 @@ func (c *change) schedule(w *store.Write) (refusal error) {
 		case full && !isPending && state == unclaimed:
 			return delayqueue.ErrFull
 		}
-		// The rows decide what is counted, as goroutines may share a user's transaction.
+		// Count by the rows affected. Another goroutine in the user's transaction may have
+		// changed the id since it was looked up.
 		if c.exec(replacePending, row...) == 1 {
 			c.counts.replaced++
 		} else {
@@ -152,7 +153,8 @@ func (c *change) reschedule(id []byte, due int64) (refusal error) {
 const (
 	deletePending = `DELETE FROM delayqueue_pending WHERE queue = ? AND id = ?`
 
-	// endRetries is needless for an id that is pending: scheduling it did the same.
+	// endRetries marks the running item of an id as canceled or replaced. If the id is also
+	// pending, scheduling that item has marked it already.
 	endRetries = `UPDATE delayqueue_claims SET state = ? WHERE queue = ? AND id = ? AND state = 'running'`
 )
 

@@ -87,7 +87,8 @@ local function start(id, record, member, timeoutNanos)
   deliver(id, record)
 end
 
--- Claims a due member, unless it is a suspect too many.
+-- Claims a due member. It skips one on its last lease if the consumer wants no more of
+-- those.
 local function consider(lane, member)
   local id, record = resolve(member)
   if id then
