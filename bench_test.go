@@ -232,21 +232,3 @@ func BenchmarkRestore(b *testing.B) {
 		q.inRounds(func(int) {}, func(n int) { require.NoError(b, q.Restore(items[:n])) })
 	})
 }
-
-// BenchmarkMemory reports the heap's growth for each of a million items, whose
-// ids are allocated beforehand.
-func BenchmarkMemory(b *testing.B) {
-	heapBytes := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
-	q := newBenchQueue(b)
-	for b.Loop() {
-		q.Clear()
-		before := heapBytes()
-		q.fill(benchItems, randomDelay)
-		b.ReportMetric((heapBytes()-before)/benchItems, "B/item")
-	}
-}

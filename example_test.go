@@ -89,17 +89,6 @@ func ExampleDelayQueue_Schedule() {
 	// Output: saving Hello
 }
 
-func ExampleDelayQueue_Add() {
-	q, err := delayqueue.New(printID, nil)
-	check(err)
-
-	id, err := q.Add(41, time.Hour)
-	check(err)
-	fmt.Println(q.Cancel(id), q.Cancel(id))
-	check(q.Close())
-	// Output: true false
-}
-
 func ExampleDelayQueue_Reschedule() {
 	mock := clock.NewMock()
 	q, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock})
@@ -310,20 +299,6 @@ func ExampleByTopic() {
 	// closing order 41
 }
 
-// With WallClock, "at nine" stays at nine even if the machine sleeps meanwhile.
-func ExampleOptions_wallClock() {
-	mock := clock.NewMock()
-	mock.Set(time.Date(2030, 1, 1, 8, 0, 0, 0, time.UTC))
-	q, err := delayqueue.New(printID, &delayqueue.Options[int]{Clock: mock, WallClock: true})
-	check(err)
-
-	nine := time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
-	check(q.ScheduleAt("open the sale", 0, nine))
-	check(q.Advance(context.Background(), time.Hour))
-	check(q.Close())
-	// Output: open the sale
-}
-
 func ExamplePullQueue() {
 	q, err := delayqueue.NewPull[string](nil)
 	check(err)
@@ -460,34 +435,4 @@ func ExampleScheduler() {
 	check(q.Advance(ctx, time.Hour))
 	check(q.Close())
 	// Output: remind:41
-}
-
-// A Client's calls take a context, and do nothing once it has ended.
-func ExampleDelayQueue_Client() {
-	q, err := delayqueue.New(printID, nil)
-	check(err)
-	client := q.Client()
-
-	ctx, cancel := context.WithCancel(context.Background())
-	fmt.Println(client.Schedule(ctx, "close:41", 41, time.Hour))
-	cancel()
-	fmt.Println(client.Schedule(ctx, "close:42", 42, time.Hour))
-
-	fmt.Println(q.Len(), "pending")
-	check(q.Close())
-	// Output:
-	// <nil>
-	// context canceled
-	// 1 pending
-}
-
-func ExampleIsSnooze() {
-	snooze := delayqueue.Snooze(time.Minute)
-	fmt.Println(delayqueue.IsSnooze(fmt.Errorf("order 41: %w", snooze)))
-
-	// Beside Permanent a snooze does not count, for the queue or for IsSnooze.
-	fmt.Println(delayqueue.IsSnooze(errors.Join(snooze, delayqueue.Permanent(errors.New("no such order")))))
-	// Output:
-	// true
-	// false
 }

@@ -5,5 +5,4 @@
 //   - orm: pgqueue in the transactions of sqlx and GORM
 //   - sqlite: sqlitequeue on the drivers of mattn and ncruces
 //   - values: generated protobuf messages as values, on every store
-//   - servers: that a server which a test has started dies with that test
 package integration

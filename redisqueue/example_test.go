@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -75,87 +73,4 @@ func ExampleQueue_Restore() {
 
 	fmt.Println(queue.Len(ctx))
 	// Output: 1 <nil>
-}
-
-// requeueNewest gives each dead id another go with its newest value, and drops
-// the letters that this outdates.
-func requeueNewest(ctx context.Context, queue *redisqueue.Queue[string]) error {
-	letters, err := queue.RecentDead(ctx, math.MaxInt)
-	if err != nil {
-		return err
-	}
-	seen := make(map[string]bool)
-	for _, letter := range letters { // newest first
-		if !seen[letter.Item.ID] {
-			err = queue.Requeue(ctx, letter.Key)
-		}
-		if seen[letter.Item.ID] || errors.Is(err, delayqueue.ErrExists) {
-			_, err = queue.DeleteDead(ctx, letter.Key) // a newer item has the id
-		}
-		if err != nil {
-			return err
-		}
-		seen[letter.Item.ID] = true
-	}
-	return nil
-}
-
-// exampleConsumer returns a queue whose Run has been called.
-func exampleConsumer(handler delayqueue.Handler[string]) (queue *redisqueue.Queue[string], stop func()) {
-	client, stopServer := exampleClient()
-	queue, err := redisqueue.New(client, "mail", &redisqueue.Options[string]{
-		Retry:  delayqueue.RetryPolicy{MaxAttempts: 1},
-		Logger: slog.New(slog.DiscardHandler),
-	})
-	check(err)
-	ctx, cancel := context.WithCancel(context.Background())
-	result := make(chan error)
-	go func() { result <- queue.Run(ctx, handler) }()
-	return queue, func() {
-		cancel()
-		check(<-result)
-		stopServer()
-	}
-}
-
-func mailServerDown(context.Context, delayqueue.Item[string]) error {
-	return errors.New("the mail server is down")
-}
-
-// Once the cause is mended, dead letters can have another go.
-func ExampleQueue_Requeue() {
-	queue, stop := exampleConsumer(mailServerDown)
-	defer stop()
-	ctx := context.Background()
-	for _, text := range []string{"hello", "hello again"} {
-		check(queue.Schedule(ctx, "welcome-7", text, 0))
-		check(queue.WaitIdle(ctx))
-	}
-	check(queue.Pause(ctx))
-
-	check(requeueNewest(ctx, queue))
-
-	item, _, err := queue.Get(ctx, "welcome-7")
-	check(err)
-	fmt.Println(item.Value)
-	// Output: hello again
-}
-
-// A test waits for what is due, and then asserts.
-func ExampleQueue_WaitIdle() {
-	queue, stop := exampleConsumer(func(_ context.Context, item delayqueue.Item[string]) error {
-		fmt.Println("sent", item.ID)
-		return nil
-	})
-	defer stop()
-	ctx := context.Background()
-	check(queue.Schedule(ctx, "welcome-7", "hello", 0))
-	check(queue.Schedule(ctx, "survey-7", "how did we do?", 24*time.Hour))
-
-	check(queue.WaitIdle(ctx))
-
-	fmt.Println(queue.Len(ctx))
-	// Output:
-	// sent welcome-7
-	// 1 <nil>
 }

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/delayqueue/delayqueue/internal/store"
-
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/internal/store"
 )
 
 // Codec turns values into the bytes that are stored, and back. See

@@ -5,16 +5,15 @@ import (
 	"database/sql"
 	"testing"
 
-	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/store"
-	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
-	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitestore"
-
 	_ "modernc.org/sqlite"
 
+	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/internal/store"
 	"github.com/delayqueue/delayqueue/internal/tests/contract"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/internal/tests/sqlitetest"
 	"github.com/delayqueue/delayqueue/sqlitequeue"
+	"github.com/delayqueue/delayqueue/sqlitequeue/internal/sqlitestore"
 )
 
 var (

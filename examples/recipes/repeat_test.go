@@ -10,13 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/require"
 
-	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
-
-	"github.com/benbjohnson/clock"
-
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 // repeatEvery returns a handler that runs job once a period, counted from the

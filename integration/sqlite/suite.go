@@ -12,13 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/delayqueue/delayqueue/durable"
-	"github.com/delayqueue/delayqueue/internal/tests/contract"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/internal/tests/sqlitetest"
 	"github.com/delayqueue/delayqueue/sqlitequeue"

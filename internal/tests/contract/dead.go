@@ -196,7 +196,9 @@ func oneIDCanHaveSeveralDeadLetters(t *testing.T, newStore storeMaker) {
 
 	q := w.queue(options{})
 	require.NoError(t, q.Requeue(w.ctx, letters[1].Key))
-	assert.ErrorIs(t, q.Requeue(w.ctx, letters[0].Key), delayqueue.ErrExists)
+	err := q.Requeue(w.ctx, letters[0].Key)
+	assert.ErrorIs(t, err, delayqueue.ErrExists)
+	assert.ErrorContains(t, err, "DeleteDead")
 	assert.Equal(t, "new", w.pending(q)[0].Value)
 	assert.Equal(t, letters[:1], w.dead(q))
 }

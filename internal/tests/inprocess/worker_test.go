@@ -10,13 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
-
 	"github.com/benbjohnson/clock"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestConcurrencyIsReachedAndNotExceeded(t *testing.T) {

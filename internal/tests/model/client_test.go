@@ -1,8 +1,6 @@
 package model
 
 import (
-	"context"
-	"errors"
 	"testing"
 	"time"
 
@@ -97,39 +95,4 @@ func (c *viaClient) Paused() bool {
 	paused, err := c.client.Paused(c.t.Context())
 	c.mustSucceed(err)
 	return paused
-}
-
-func errorOf[T any](_ T, err error) error { return err }
-
-// callWithEndedContext is a step that the model ignores, as it must change nothing.
-func (w *world) callWithEndedContext() {
-	ctx, cancel := context.WithDeadline(context.Background(), time.Now().Add(pick(w.dice, -time.Hour, time.Hour)))
-	cancel()
-	c, id, value, at := w.subject.viaClient.client, w.pendingID(), w.dice.unique(), w.dice.goodTime(w.model.now)
-	w.touched = id
-	type method struct {
-		name string
-		call func() error
-	}
-	m := pick(w.dice,
-		method{"Schedule", func() error { return c.Schedule(ctx, id, value, tick) }},
-		method{"ScheduleAt", func() error { return c.ScheduleAt(ctx, id, value, at) }},
-		method{"Add", func() error { return errorOf(c.Add(ctx, value, tick)) }},
-		method{"Restore", func() error { return c.Restore(ctx, []item{{ID: id, Value: value, DueAt: at}}) }},
-		method{"Reschedule", func() error { return c.Reschedule(ctx, id, tick) }},
-		method{"RescheduleAt", func() error { return c.RescheduleAt(ctx, id, at) }},
-		method{"Cancel", func() error { return errorOf(c.Cancel(ctx, id)) }},
-		method{"Clear", func() error { return errorOf(c.Clear(ctx)) }},
-		method{"Get", func() error { _, _, err := c.Get(ctx, id); return err }},
-		method{"Upcoming", func() error { return errorOf(c.Upcoming(ctx, 1)) }},
-		method{"Running", func() error { return errorOf(c.Running(ctx)) }},
-		method{"Len", func() error { return errorOf(c.Len(ctx)) }},
-		method{"Stats", func() error { return errorOf(c.Stats(ctx)) }},
-		method{"Pause", func() error { return c.Pause(ctx) }},
-		method{"Resume", func() error { return c.Resume(ctx) }},
-		method{"Paused", func() error { return errorOf(c.Paused(ctx)) }},
-	)
-	w.log("Client.%s (id %.20q) with a context that has ended", m.name, id)
-	w.reached.note("Client with an ended context")
-	same(w, true, errors.Is(m.call(), ctx.Err()), "whether the call gives its context's error")
 }

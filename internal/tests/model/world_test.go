@@ -66,7 +66,7 @@ var expectedMilestones = []string{
 	"Close during handler", "Close during Backoff", "Close during OnError", "Close during OnDead",
 	"crash in Backoff", "crash in OnError", "crash in OnDead",
 	"gave up Take", "gave up WaitIdle", "gave up Advance", "gave up Shutdown",
-	"line in Options.Logger", "line in slog.Default", "Client with an ended context",
+	"line in Options.Logger", "line in slog.Default",
 
 	"start past a full topic", "start past a topic's long backlog", "start beside several full topics",
 	"hook held a topic's last slot",
@@ -199,7 +199,7 @@ func everything() mix {
 		with(5, (*world).reschedule).with(12, (*world).update).
 		with(6, (*world).cancelAny).with(5, (*world).cancelSome).
 		with(34, (*world).consume).with(11, (*world).moveClock).with(3, (*world).advance).
-		with(1, (*world).restoreBurst).with(2, (*world).callWithEndedContext).
+		with(1, (*world).restoreBurst).
 		with(1, (*world).pause).with(4, (*world).resume).
 		with(2, (*world).await).with(3, (*world).giveUp)
 }

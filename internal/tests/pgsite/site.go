@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/delayqueue/delayqueue/internal/tests/contract"
-
 	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
