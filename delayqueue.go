@@ -102,11 +102,9 @@ func (q *DelayQueue[T]) Add(value T, delay time.Duration, opts ...ItemOption) (i
 func (q *DelayQueue[T]) schedule(id string, value *T, given when, opts []ItemOption) (err error) {
 	item, ifAbsent := backlog.Item{Traits: rules.Traits{Attempt: 1}}, false
 	if len(opts) > 0 {
-		settings, err := rules.Resolve(opts)
-		if err != nil {
+		if ifAbsent, err = rules.Apply(opts, &item.Traits); err != nil {
 			return err
 		}
-		item.Traits, ifAbsent = settings.Traits, settings.IfAbsent
 	}
 	if !isValidID(id) {
 		return rules.CheckID(id)

@@ -17,10 +17,10 @@ import (
 // Codec turns values into the bytes that are stored, and back. Its methods are
 // called from several goroutines at once. Decode may keep the slice it is given.
 //
-// The default codec is encoding/json, with a check: it decodes each value that it
-// has encoded, and refuses the write if the value did not come back as it was. The
-// error names the field. Typical causes are an unexported field that is not zero,
-// a string that is not UTF-8, and an embedded time.Time that hides the other fields.
+// The default codec is encoding/json, with a check: it refuses the write if the value would
+// not come back as it was. The error names the field. Typical causes are an unexported
+// field that is not zero, a string that is not UTF-8, and an embedded time.Time that hides
+// the other fields.
 //
 // The check allows these differences:
 //
@@ -43,19 +43,22 @@ type Codec[T any] interface {
 type jsonCodec[T any] struct{ typeFacts }
 
 func newJSONCodec[T any]() *jsonCodec[T] {
-	c := new(jsonCodec[T])
+	c := &jsonCodec[T]{typeFacts{isPlain: isPlainType(reflect.TypeFor[T](), 0)}}
 	c.learn(reflect.TypeFor[T](), make(map[reflect.Type]bool))
 	return c
 }
 
 func (c *jsonCodec[T]) Encode(value T) ([]byte, error) {
-	var decoded T
 	// By pointer, as in unmarshal, so that methods with pointer receivers apply.
 	data, err := json.Marshal(&value)
+	sent := reflect.ValueOf(&value).Elem()
+	if err == nil && c.isPlain && isPlainValue(sent) {
+		return data, nil
+	}
+	var decoded T
 	if err == nil {
 		err = c.unmarshal(data, &decoded)
 	}
-	sent := reflect.ValueOf(&value).Elem()
 	if err != nil {
 		return nil, fmt.Errorf("%s does not get through JSON; change its type or use another Codec: %w", placeOf(failingPath(sent, 0)), err)
 	}
@@ -161,6 +164,7 @@ func (e *discreetError) Unwrap() error { return e.cause }
 
 // typeFacts is what the codec needs to know of the type of its values.
 type typeFacts struct {
+	isPlain      bool     // see isPlainType
 	hasInterface bool     // a number may have to be decoded into an interface
 	fieldNames   []string // of all structs, as JSON writes them
 }

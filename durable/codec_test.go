@@ -285,17 +285,22 @@ func (g generator) fill(v reflect.Value) {
 }
 
 func TestAGeneratedValueIsRefusedExactlyIfItWouldChange(t *testing.T) {
-	g, refused := generator{seeded.Rand(t)}, 0
+	g, refused, plain := generator{seeded.Rand(t)}, 0, 0
 	const values = 3000
 	for range values {
-		typ := g.newStruct(3)
+		typ := g.newStruct(2 + g.IntN(2))
 		sent, got := reflect.New(typ), reflect.New(typ)
 		g.fill(sent.Elem())
 		data, err := json.Marshal(sent.Interface())
 		require.NoError(t, err)
 		decoder := json.NewDecoder(strings.NewReader(string(data)))
 		decoder.UseNumber()
-		if decoder.Decode(got.Interface()) != nil {
+		err = decoder.Decode(got.Interface())
+		if isPlainType(typ, 0) && isPlainValue(sent.Elem()) {
+			plain++
+			require.Equal(t, sent.Interface(), got.Interface(), "a value that is not checked")
+		}
+		if err != nil {
 			continue
 		}
 
@@ -307,6 +312,7 @@ func TestAGeneratedValueIsRefusedExactlyIfItWouldChange(t *testing.T) {
 		}
 	}
 	assert.InDelta(t, values/2, refused, values*0.4, "both results must be common")
+	assert.Greater(t, plain, values/100)
 }
 
 func FuzzJSONCodecKeepsAStringOrRefusesIt(f *testing.F) {

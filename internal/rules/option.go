@@ -69,24 +69,26 @@ type Settings struct {
 	IfAbsent bool
 }
 
-// Resolve folds opts into the settings of a first attempt and checks them. Of
-// two options of one kind, the later wins.
-func Resolve[O ~Option](opts []O) (Settings, error) {
-	s := Settings{Traits: Traits{Attempt: 1}}
-	if len(opts) == 0 {
-		return s, nil
-	}
-	for _, opt := range opts {
-		switch o := Option(opt); o.kind {
+// Resolve folds opts into the settings of a first attempt and checks them.
+func Resolve[O ~Option](opts []O) (s Settings, err error) {
+	s.Attempt = 1
+	s.IfAbsent, err = Apply(opts, &s.Traits)
+	return s, err
+}
+
+// Apply changes t as opts ask, and checks it. Of two options of one kind, the later wins.
+func Apply[O ~Option](opts []O, t *Traits) (ifAbsent bool, err error) {
+	for i := range opts {
+		switch o := Option(opts[i]); o.kind {
 		case topicOption:
-			s.Topic = o.text
+			t.Topic = o.text
 		case priorityOption:
-			s.Priority = int(o.number)
+			t.Priority = int(o.number)
 		case timeoutOption:
-			s.Timeout = time.Duration(o.number)
+			t.Timeout = time.Duration(o.number)
 		case ifAbsentOption:
-			s.IfAbsent = true
+			ifAbsent = true
 		}
 	}
-	return s, s.Check()
+	return ifAbsent, t.Check()
 }
