@@ -88,12 +88,10 @@ func byDefaultAShortOutageLosesNothing(t *testing.T, newStore storeMaker) {
 
 func underMaxDeadOnlyTheNewestLettersAreKept(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
-	items := queuetest.Numbered(300, past)
-	var kept []item
-	for _, l := range w.kill(options{MaxDead: 260}, queuetest.Reject, items...) {
-		kept = append(kept, l.Item)
-	}
-	assert.Equal(t, queuetest.IDs(items[40:]), queuetest.IDs(kept))
+	old := Kill(t, w.queue(options{Concurrency: store.MaxItems}), queuetest.Reject, queuetest.Numbered(260, past)...)
+	kept := w.kill(options{MaxDead: 260}, queuetest.Reject, queuetest.Numbered(40, past)...)
+	require.Len(t, kept, 260)
+	assert.Equal(t, old[40:], kept[:220])
 	assert.Equal(t, 40, strings.Count(w.log.String(), " letters=1 MaxDead=260"))
 	q := w.queue(options{})
 	assert.Equal(t, 260, queuetest.Must(q.DeadLen(w.ctx))(t))
@@ -173,7 +171,7 @@ func recentDeadIsNewestFirstAndDeadLenCountsWhatIsKept(t *testing.T, newStore st
 	assert.Empty(t, recent(1))
 	assert.Zero(t, queuetest.Must(q.DeadLen(w.ctx))(t))
 
-	letters := w.kill(options{}, queuetest.Reject, queuetest.Numbered(n, past)...)
+	letters := Kill(t, w.queue(options{Concurrency: store.MaxItems}), queuetest.Reject, queuetest.Numbered(n, past)...)
 	slices.Reverse(letters)
 	assert.Equal(t, letters, recent(math.MaxInt))
 	assert.Equal(t, letters[:200], recent(200))

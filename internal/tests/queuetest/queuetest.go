@@ -84,11 +84,12 @@ func Receive[V any](t *testing.T, from <-chan V) (value V) {
 	return value
 }
 
-// Await polls on the test's goroutine, so condition may use require.
+// Await polls on the test's goroutine, so condition may use require. It polls less
+// often as time passes, to leave the CPUs to the work that it waits for.
 func Await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(Tick) {
-		require.True(t, time.Now().Before(deadline), "waited %v in vain for this: %s", Patience, what)
+	for start := time.Now(); !condition(); time.Sleep(min(max(time.Since(start)/10, Tick), 25*Tick)) {
+		require.Less(t, time.Since(start), Patience, "waited %v in vain for this: %s", Patience, what)
 	}
 }
 
@@ -100,7 +101,7 @@ func AwaitStats(t *testing.T, read func(context.Context) (delayqueue.Stats, erro
 		got.Lag = 0
 		assert.NoError(c, err)
 		assert.Equal(c, want, got)
-	}, Patience, Tick)
+	}, Patience, 5*Tick)
 }
 
 // Numbered returns n items with one due time, whose ids do not sort in the order given.
