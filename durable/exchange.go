@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/delayqueue/delayqueue/internal/store"
 )
@@ -165,6 +167,7 @@ func (c *consumer[T]) suspectAt() int { return c.opts.MaxLostLeases - 1 }
 func (c *consumer[T]) sendUntilAnswered(ctx context.Context, e *exchange) error {
 	e.leasesFrom = time.Now()
 	var deniedSince time.Time
+	var causes outageCauses
 	for failures := 0; ; {
 		err := c.send(ctx, e)
 		if err == nil {
@@ -189,11 +192,26 @@ func (c *consumer[T]) sendUntilAnswered(ctx context.Context, e *exchange) error 
 		case time.Since(deniedSince) >= deniedPatience:
 			return err
 		}
-		if failures++; failures == 1 {
+		if failures++; causes.add(err) {
 			c.log.Warn(c.pkg.says("a call to "+c.queue.place+" failed; trying again until it answers"), "error", err)
 		}
 		store.Sleep(ctx, store.ReconnectWait(failures))
 	}
+}
+
+// outageCauses are the errors that have been logged in one outage.
+type outageCauses []string
+
+// add reports whether err is a new cause. Errors that differ only in their numbers,
+// such as a port, are one cause.
+func (known *outageCauses) add(err error) bool {
+	const most = 10
+	cause := strings.Join(strings.FieldsFunc(err.Error(), unicode.IsDigit), "")
+	if len(*known) == most || slices.Contains(*known, cause) {
+		return false
+	}
+	*known = append(*known, cause)
+	return true
 }
 
 func (c *consumer[T]) send(ctx context.Context, e *exchange) (err error) {

@@ -2,6 +2,8 @@ package durable_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -76,5 +78,19 @@ func TestWaitIdleCoversAClaimThatHadToBeHandedBack(t *testing.T) {
 		})
 		require.NoError(w, p.WaitIdle(w.ctx))
 		assert.Equal(w, 1, starts.len())
+	})
+}
+
+func TestEachCauseOfAnOutageIsLoggedOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		calls, p := 0, w.process(options{})
+		p.link.route(only("Exchange", func(storeCall) error {
+			calls++
+			return fmt.Errorf([]string{"port %d is closed", "server %d is read-only"}[calls%2], calls)
+		}))
+		p.run(queuetest.Succeed)
+		sleep(time.Minute)
+		assert.Equal(w, 1, strings.Count(w.log.String(), "is closed"))
+		assert.Equal(w, 1, strings.Count(w.log.String(), "is read-only"))
 	})
 }

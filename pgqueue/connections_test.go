@@ -21,11 +21,15 @@ func (w *world) connections(application string) []string {
 	return w.Rows(`SELECT query FROM pg_stat_activity WHERE usename = current_user AND application_name = $1`, application)
 }
 
-// awaitListener returns once a consumer listens, and has looked for what came before.
-func (w *world) awaitListener(q *queue) {
+func (w *world) awaitListening() {
 	w.await("a connection listens", func() bool {
 		return len(w.Rows(`SELECT FROM pg_stat_activity WHERE usename = current_user AND state = 'idle' AND query LIKE '%\_listen(%'`)) > 0
 	})
+}
+
+// awaitListener returns once a consumer listens, and has looked for what came before.
+func (w *world) awaitListener(q *queue) {
+	w.awaitListening()
 	require.NoError(w, q.WaitIdle(w.ctx))
 }
 

@@ -59,11 +59,15 @@ func (w *world) queue(opts options) *queue { return w.queueOn(w.Pool(), opts) }
 
 func (w *world) queueOn(pool *pgxpool.Pool, opts options, more ...pgqueue.Option) *queue {
 	w.Helper()
-	opts.PollInterval = cmp.Or(opts.PollInterval, time.Hour)
-	opts.Logger = slog.New(slog.NewTextHandler(w.log, nil))
-	q := queuetest.Must(w.OpenOn(pool, contract.QueueName, opts, more...))(w.T)
+	q := queuetest.Must(w.OpenOn(pool, contract.QueueName, *w.withDefaults(opts), more...))(w.T)
 	w.Cleanup(func() { assert.NoError(w, q.Close()) })
 	return q
+}
+
+func (w *world) withDefaults(opts options) *options {
+	opts.PollInterval = cmp.Or(opts.PollInterval, time.Hour)
+	opts.Logger = slog.New(slog.NewTextHandler(w.log, nil))
+	return &opts
 }
 
 // run starts a consumer whose handler the test plays.

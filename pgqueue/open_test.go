@@ -106,6 +106,51 @@ func TestATransactionFindsTheQueueWhateverItsSearchPath(t *testing.T) {
 	assert.Equal(t, []string{"a"}, w.pendingIDs(q))
 }
 
+func TestWhatADumpOrAResetLeavesOpensAsAnEmptyQueue(t *testing.T) {
+	const tables = "delayqueue_format, delayqueue_queues, delayqueue_items, delayqueue_runs, delayqueue_dead, delayqueue_counts, delayqueue_receipts"
+	for _, statement := range []string{"TRUNCATE " + tables, "DROP TABLE " + tables + " CASCADE"} {
+		t.Run(statement[:4], func(t *testing.T) {
+			w := newWorld(t)
+			w.schedule(w.queue(options{}), past, "gone")
+			w.Exec(statement)
+			pool := w.Pool()
+			w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}), "a")
+		})
+	}
+}
+
+func TestOpenFindsTheTablesThatTheSearchPathLeadsTo(t *testing.T) {
+	w := newWorld(t)
+	role := queuetest.Must(site.NewRole(w.ctx))(t)
+	require.NoError(t, site.Admin(w.ctx, "GRANT "+w.Schema.Name+" TO "+role+"; ALTER ROLE "+role+` SET search_path = "$user", `+w.Schema.Name))
+	w.schedule(w.queueOn(newPool(t, site.PoolURL(role)), options{}), future, "a")
+
+	require.NoError(t, site.Admin(w.ctx, "CREATE SCHEMA AUTHORIZATION "+role))
+	assert.Equal(t, []string{"a"}, w.pendingIDs(w.queueOn(newPool(t, site.PoolURL(role)), options{})))
+}
+
+func TestRunWarnsIfCommitsAreNotSynced(t *testing.T) {
+	w := newWorld(t)
+	w.run(w.queueOn(newPool(t, site.DirectURL(w.Schema.Name)+"&synchronous_commit=off"), options{}))
+	w.log.Await(t, "synchronous_commit is off")
+}
+
+func TestAStatementTimeoutIsReportedAsTheServersError(t *testing.T) {
+	w := newWorld(t)
+	q := w.queue(options{})
+	w.Exec(`CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1000); END';
+		CREATE TRIGGER slow BEFORE INSERT ON delayqueue_items EXECUTE FUNCTION hang()`)
+	pool := newPool(t, site.DirectURL(w.Schema.Name))
+	impatient := w.queueOn(pool, options{})
+	w.Exec("ALTER ROLE CURRENT_USER SET statement_timeout = 100")
+	pool.Reset()
+
+	ctx, cancel := context.WithTimeout(w.ctx, queuetest.Patience)
+	defer cancel()
+	assert.ErrorContains(t, impatient.Schedule(ctx, "a", "", 0), "statement timeout")
+	assert.Empty(t, w.pendingIDs(q))
+}
+
 func TestOpenNeedsASchema(t *testing.T) {
 	w := newWorld(t)
 	w.Exec("ALTER ROLE CURRENT_USER SET search_path = missing")

@@ -35,9 +35,9 @@ type Option struct {
 	apply func(*pgstore.Config) error
 }
 
-// WithSchema puts the tables into this schema, which Open creates if it is
-// missing. The name is taken as it is, without quotes and with its case. The
-// default is the pool's current schema at the time of Open.
+// WithSchema puts the tables into this schema, which Open creates if it is missing. The
+// name is taken as it is, without quotes and with its case. By default Open uses the tables
+// that the pool's search path leads to, or creates them in the pool's current schema.
 func WithSchema(name string) Option {
 	return Option{func(c *pgstore.Config) error {
 		c.Schema = name
@@ -46,9 +46,10 @@ func WithSchema(name string) Option {
 }
 
 // WithListenConfig says how [durable.Queue.Run] makes the connection on which it hears of
-// new items. Point it at the server itself if the pool goes through a pooler in transaction
-// mode, which drops LISTEN. A consumer that cannot listen may start new items as much as
-// PollInterval late. The config must come from [pgx.ParseConfig].
+// new items. Point it at the server itself if the pool goes through a pooler such as
+// PgBouncer. Behind a pooler and without this option, Run does not listen, but asks four
+// times a second. If the pool's BeforeConnect sets a password for the same role, this
+// connection uses it too. The config must come from [pgx.ParseConfig].
 func WithListenConfig(config *pgx.ConnConfig) Option {
 	return Option{func(c *pgstore.Config) error {
 		if config == nil || config.DialFunc == nil { // pgx would panic
@@ -90,8 +91,8 @@ func Open[T any](ctx context.Context, pool *pgxpool.Pool, name string, opts *dur
 		Package:       "pgqueue",
 		Queue:         name,
 		GathersWrites: true,
-		Open: func(settings store.Settings) (_ store.Store, err error) {
-			if config.Schema, err = pgstore.Prepare(ctx, pool, config.Schema, schema); err != nil {
+		Open: func(settings store.Settings) (store.Store, error) {
+			if err := config.Prepare(ctx, schema); err != nil {
 				return nil, err
 			}
 			q.store = pgstore.New(config, settings)

@@ -1,5 +1,6 @@
 -- The tables and functions of pgqueue, format 1. They go into the first schema
--- of the search path. Run this once, in one transaction.
+-- of the search path. Run this once, in one transaction. Run it again if the
+-- tables were dropped, which leaves the sequence and some functions behind.
 --
 -- Times are microseconds since 1970, and waits are microseconds.
 
@@ -9,7 +10,7 @@ CREATE TABLE delayqueue_format (
 INSERT INTO delayqueue_format VALUES (1);
 
 -- Orders items that are due at the same time, and dead letters.
-CREATE SEQUENCE delayqueue_seq;
+CREATE SEQUENCE IF NOT EXISTS delayqueue_seq;
 
 -- A queue has a row once it has been paused or consumed.
 CREATE TABLE delayqueue_queues (
@@ -118,11 +119,11 @@ CREATE TABLE delayqueue_receipts (
 -- What producers and consumers both need. A parameter _clock is the time on the
 -- client's clock, or null if the queue follows the server's.
 
-CREATE FUNCTION delayqueue_server_time() RETURNS bigint LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_server_time() RETURNS bigint LANGUAGE sql AS $$
     SELECT (date_part('epoch', clock_timestamp()) * 1000000)::bigint
 $$;
 
-CREATE FUNCTION delayqueue_require(_known integer, _stored integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_require(_known integer, _stored integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF _stored <> _known THEN
         RAISE 'the tables have format %, and this release knows format %', _stored, _known USING ERRCODE = 'DQ001';
@@ -131,15 +132,15 @@ END $$;
 
 -- The key of a queue's advisory lock, which each exchange shares. Pause and Clear
 -- take it alone. Callers' transactions never take it.
-CREATE FUNCTION delayqueue_gate(_queue text) RETURNS bigint LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION delayqueue_gate(_queue text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT hashtextextended(current_schema() || '.delayqueue.' || _queue, 0)
 $$;
 
-CREATE FUNCTION delayqueue_channel(_queue text) RETURNS text LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION delayqueue_channel(_queue text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT 'delayqueue_' || to_hex(delayqueue_gate(_queue))
 $$;
 
-CREATE FUNCTION delayqueue_listen(_queue text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_listen(_queue text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE format('LISTEN %I', delayqueue_channel(_queue));
 END $$;
@@ -147,7 +148,7 @@ END $$;
 -- Says whether consumers must be told of a due time. Transactions that notify
 -- commit one at a time, so this leaves out what every consumer will find by
 -- polling. A client's clock may jump, which makes any time near.
-CREATE FUNCTION delayqueue_is_near(_queue text, _clock bigint, _due_at bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_is_near(_queue text, _clock bigint, _due_at bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     default_poll CONSTANT bigint := 5000000;
     wait bigint := _due_at - delayqueue_server_time();
@@ -162,7 +163,7 @@ END $$;
 -- Waits for any other call of the sender, and returns its receipt, if it has one.
 -- It refuses a call that a later one has overtaken, and one whose snapshot would
 -- be older than its locks.
-CREATE FUNCTION delayqueue_take_turn(_format integer, _sender text, _number bigint) RETURNS delayqueue_receipts
+CREATE OR REPLACE FUNCTION delayqueue_take_turn(_format integer, _sender text, _number bigint) RETURNS delayqueue_receipts
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
     latest delayqueue_receipts;
@@ -180,7 +181,7 @@ END $$;
 
 -- Replaces a sender's receipt. An update would do, but behind a long transaction
 -- every look-up would then pass all the row's old versions.
-CREATE FUNCTION delayqueue_sign(_previous delayqueue_receipts, _sender text, _number bigint, _verdicts text)
+CREATE OR REPLACE FUNCTION delayqueue_sign(_previous delayqueue_receipts, _sender text, _number bigint, _verdicts text)
 RETURNS delayqueue_receipts LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
     one_day CONSTANT bigint := 86400000000;
@@ -196,7 +197,7 @@ BEGIN
     RETURN receipt;
 END $$;
 
-CREATE FUNCTION delayqueue_fold(_queue text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_fold(_queue text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT pg_try_advisory_xact_lock(~delayqueue_gate(_queue)) THEN
         RETURN; -- another process is at it
@@ -213,7 +214,7 @@ END $$;
 
 -- Locks an id's row, and returns whether the id is pending and the state of its
 -- run. Both are null if there is no row.
-CREATE FUNCTION delayqueue_lock_id(_queue text, _id bytea, OUT is_pending boolean, OUT run_state text)
+CREATE OR REPLACE FUNCTION delayqueue_lock_id(_queue text, _id bytea, OUT is_pending boolean, OUT run_state text)
 LANGUAGE plpgsql AS $$
 BEGIN
     LOOP
@@ -225,7 +226,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION delayqueue_schedule(
+CREATE OR REPLACE FUNCTION delayqueue_schedule(
     _queue text, _id bytea, _due_at bigint, _priority smallint, _attempt bigint, _timeout_ns bigint,
     _topic bytea, _value bytea, _if_absent boolean, _full boolean
 ) RETURNS text LANGUAGE plpgsql AS $$
@@ -260,7 +261,7 @@ BEGIN
     RETURN CASE WHEN held.is_pending THEN 'replaced' ELSE 'added' END;
 END $$;
 
-CREATE FUNCTION delayqueue_reschedule(_queue text, _id bytea, _due_at bigint) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_reschedule(_queue text, _id bytea, _due_at bigint) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     IF (delayqueue_lock_id(_queue, _id)).is_pending IS NOT TRUE THEN
         RETURN 'not found';
@@ -269,7 +270,7 @@ BEGIN
     RETURN 'moved';
 END $$;
 
-CREATE FUNCTION delayqueue_cancel(_queue text, _id bytea) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_cancel(_queue text, _id bytea) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     held record := delayqueue_lock_id(_queue, _id);
 BEGIN
@@ -284,7 +285,7 @@ BEGIN
     RETURN CASE WHEN held.is_pending THEN 'canceled' ELSE 'not found' END;
 END $$;
 
-CREATE FUNCTION delayqueue_delete_letter(_queue text, _key bigint) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_delete_letter(_queue text, _key bigint) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM delayqueue_dead WHERE queue = _queue AND seq = _key;
     IF NOT FOUND THEN
@@ -294,7 +295,7 @@ BEGIN
     RETURN 'done';
 END $$;
 
-CREATE FUNCTION delayqueue_requeue(_queue text, _key bigint, _now bigint, _full boolean) RETURNS text
+CREATE OR REPLACE FUNCTION delayqueue_requeue(_queue text, _key bigint, _now bigint, _full boolean) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     letter delayqueue_dead;
@@ -313,7 +314,7 @@ BEGIN
 END $$;
 
 -- Waits for the exchanges under way, so that nothing is claimed after a pause.
-CREATE FUNCTION delayqueue_set_paused(_queue text, _paused boolean) RETURNS text
+CREATE OR REPLACE FUNCTION delayqueue_set_paused(_queue text, _paused boolean) RETURNS text
 LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(delayqueue_gate(_queue));
@@ -323,7 +324,7 @@ BEGIN
 END $$;
 
 -- Returns how many more ids fit.
-CREATE FUNCTION delayqueue_room(_queue text, _max_pending bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_room(_queue text, _max_pending bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     IF _max_pending = 0 THEN
         RETURN 1 << 30; -- more than any call adds
@@ -332,7 +333,7 @@ BEGIN
 END $$;
 
 -- Counts the results of writes, and announces the earliest time that they set.
-CREATE FUNCTION delayqueue_record(_queue text, _clock bigint, _results text[], _earliest bigint) RETURNS void
+CREATE OR REPLACE FUNCTION delayqueue_record(_queue text, _clock bigint, _results text[], _earliest bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     added integer := cardinality(array_positions(_results, 'added'));
@@ -349,7 +350,7 @@ BEGIN
 END $$;
 
 -- Makes a write of any kind. _letter is the key of a dead letter.
-CREATE FUNCTION delayqueue_make(
+CREATE OR REPLACE FUNCTION delayqueue_make(
     _queue text, _kind text, _id bytea, _due_at bigint, _priority smallint, _attempt bigint, _timeout_ns bigint,
     _topic bytea, _value bytea, _if_absent boolean, _full boolean, _letter bigint
 ) RETURNS text LANGUAGE plpgsql AS $$
@@ -368,7 +369,7 @@ END $$;
 
 -- One write in a caller's transaction. It waits for locks as any statement does.
 -- _time is a due time or, with _from_now, a wait.
-CREATE FUNCTION delayqueue_write(
+CREATE OR REPLACE FUNCTION delayqueue_write(
     _format integer, _queue text, _clock bigint, _max_pending bigint,
     _kind text, _id bytea, _time bigint, _from_now boolean, _priority smallint, _attempt bigint, _timeout_ns bigint,
     _topic bytea, _value bytea, _if_absent boolean
@@ -388,7 +389,7 @@ END $$;
 
 -- Adds the items of a batch in one statement, if all their ids are new. An id
 -- that comes twice, or that another transaction adds first, is an error.
-CREATE FUNCTION delayqueue_add_all(
+CREATE OR REPLACE FUNCTION delayqueue_add_all(
     _queue text, _now bigint, _ids bytea[], _times bigint[], _from_now boolean[], _priorities smallint[],
     _attempts bigint[], _timeouts_ns bigint[], _topics bytea[], _values bytea[], OUT earliest bigint
 ) LANGUAGE plpgsql AS $$
@@ -405,7 +406,7 @@ END $$;
 
 -- Cancels those of the ids that are only pending, in one statement. The results
 -- for the others are null.
-CREATE FUNCTION delayqueue_cancel_all(_queue text, _ids bytea[]) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_cancel_all(_queue text, _ids bytea[]) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
     results text[] := array_fill(NULL::text, ARRAY[cardinality(_ids)]);
     i integer;
@@ -421,7 +422,7 @@ END $$;
 -- A batch of writes, as one array for each parameter of delayqueue_make. The result
 -- is 'blocked' if another transaction holds the id, or if the write _follows one
 -- that is blocked.
-CREATE FUNCTION delayqueue_apply(
+CREATE OR REPLACE FUNCTION delayqueue_apply(
     _format integer, _queue text, _clock bigint, _max_pending bigint, _sender text, _number bigint, _fence boolean,
     _kinds text[], _ids bytea[], _times bigint[], _from_now boolean[], _priorities smallint[], _attempts bigint[],
     _timeouts_ns bigint[], _topics bytea[], _values bytea[], _if_absent boolean[], _unlimited boolean[],
@@ -492,7 +493,7 @@ END $$;
 
 -- Returns one pending id for each transaction that may hold some. A row's xmax is
 -- the last to have locked it.
-CREATE FUNCTION delayqueue_last_touched(_queue text) RETURNS bytea[] LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION delayqueue_last_touched(_queue text) RETURNS bytea[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT DISTINCT ON (xmax::text) id FROM delayqueue_items WHERE queue = _queue AND due_at IS NOT NULL AND xmax <> 0);
@@ -505,7 +506,7 @@ END $$;
 -- held. The client passes those back until none is left, which takes no wait and no
 -- other id. Only the transactions that came since are waited for, briefly, or a busy
 -- queue would never be free.
-CREATE FUNCTION delayqueue_clear(
+CREATE OR REPLACE FUNCTION delayqueue_clear(
     _format integer, _queue text, _sender text, _number bigint, _fence boolean,
     OUT removed bigint, INOUT held bytea[], INOUT holders text[]
 ) LANGUAGE plpgsql SET lock_timeout = '100ms' AS $$
@@ -558,7 +559,7 @@ END $$;
 --   w  it must wait, as another transaction holds the id
 
 -- Makes a run succeed in a caller's transaction, unless it has ended.
-CREATE FUNCTION delayqueue_complete(_format integer, _queue text, _id bytea, _token text) RETURNS boolean
+CREATE OR REPLACE FUNCTION delayqueue_complete(_format integer, _queue text, _id bytea, _token text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM delayqueue_require(_format, version) FROM delayqueue_format;
@@ -574,7 +575,7 @@ END $$;
 -- Stores any outcome, and never waits. The kinds are succeed, retry, snooze, fail,
 -- reject, hand back and take back. ready_at is when the id is due, if it is now
 -- free and pending.
-CREATE FUNCTION delayqueue_settle(
+CREATE OR REPLACE FUNCTION delayqueue_settle(
     _queue text, _now bigint, _id bytea, _token text, _kind text,
     _keep_lease boolean DEFAULT false, _wait bigint DEFAULT 0, _attempt bigint DEFAULT 0, _reason bytea DEFAULT '',
     OUT verdict text, OUT ready_at bigint
@@ -635,7 +636,7 @@ END $$;
 
 -- Stores the usual outcome, the success of a live run, for many ids at once. It
 -- returns the positions of those outcomes, and leaves the counting to its caller.
-CREATE FUNCTION delayqueue_settle_successes(_queue text, _ids bytea[], _tokens text[], _kinds text[], _keep_leases boolean[])
+CREATE OR REPLACE FUNCTION delayqueue_settle_successes(_queue text, _ids bytea[], _tokens text[], _kinds text[], _keep_leases boolean[])
 RETURNS integer[] LANGUAGE plpgsql AS $$
 DECLARE
     positions integer[];
@@ -657,7 +658,7 @@ BEGIN
 END $$;
 
 -- Takes more than one exchange can add, so that a lowered limit is reached in time.
-CREATE FUNCTION delayqueue_trim_letters(_queue text, _max_dead bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_trim_letters(_queue text, _max_dead bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     excess bigint;
 BEGIN
@@ -676,7 +677,7 @@ END $$;
 
 -- Locks the due items that are next, and returns their rows and their size. saw_all
 -- says that it has left none behind for lack of room.
-CREATE FUNCTION delayqueue_pick(
+CREATE OR REPLACE FUNCTION delayqueue_pick(
     _queue text, _now bigint, _wanted integer, _max_bytes integer, _suspect_at bigint, _suspects_wanted integer,
     OUT tids tid[], OUT size bigint, OUT passed_over boolean, OUT saw_all boolean
 ) LANGUAGE plpgsql AS $$
@@ -707,7 +708,7 @@ BEGIN
 END $$;
 
 -- Moves locked items into runs, and returns those.
-CREATE FUNCTION delayqueue_start(_tids tid[], _now bigint, _token text, _lease_ends_at bigint, _default_timeout bigint)
+CREATE OR REPLACE FUNCTION delayqueue_start(_tids tid[], _now bigint, _token text, _lease_ends_at bigint, _default_timeout bigint)
 RETURNS delayqueue_runs[] LANGUAGE plpgsql AS $$
 DECLARE
     runs delayqueue_runs[];
@@ -731,7 +732,7 @@ BEGIN
 END $$;
 
 -- Returns the first due time after the one given, of an item whose id is free.
-CREATE FUNCTION delayqueue_next_due(_queue text, _after bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION delayqueue_next_due(_queue text, _after bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT min(due_at) FROM generate_series(-1, 1) lane, LATERAL (
@@ -746,7 +747,7 @@ END $$;
 -- The server sends the reply before it commits. One that outgrew the socket's buffers
 -- would let a frozen client keep its locks. So large claims, and those of a repeat,
 -- are withheld: the client reads them with delayqueue_claims and the token given.
-CREATE FUNCTION delayqueue_exchange(
+CREATE OR REPLACE FUNCTION delayqueue_exchange(
     _format integer, _queue text, _clock bigint, _sender text, _number bigint, _is_repeat boolean,
     _lease bigint, _default_timeout bigint, _poll bigint, _max_dead bigint, _max_items integer, _max_bytes integer,
     _take_back_up_to bigint, _wanted integer, _suspect_at bigint, _suspects_wanted integer,
@@ -865,13 +866,13 @@ BEGIN
 END $$;
 
 -- Returns those claims of one exchange that still stand.
-CREATE FUNCTION delayqueue_claims(_queue text, _token text) RETURNS SETOF delayqueue_runs LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION delayqueue_claims(_queue text, _token text) RETURNS SETOF delayqueue_runs LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY SELECT * FROM delayqueue_runs WHERE queue = _queue AND lease_ends_at > 0 AND token = _token;
 END $$;
 
 -- Renews the leases that still stand, in an order that keeps two calls from a deadlock.
-CREATE FUNCTION delayqueue_extend(_queue text, _lease bigint, _ids bytea[], _tokens text[]) RETURNS boolean[]
+CREATE OR REPLACE FUNCTION delayqueue_extend(_queue text, _lease bigint, _ids bytea[], _tokens text[]) RETURNS boolean[]
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 DECLARE
     ends_at bigint := delayqueue_server_time() + _lease;
@@ -888,14 +889,14 @@ END $$;
 
 -- Reads. They are functions only to get the settings at the end of this file.
 
-CREATE FUNCTION delayqueue_get(_queue text, _id bytea) RETURNS SETOF delayqueue_items LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION delayqueue_get(_queue text, _id bytea) RETURNS SETOF delayqueue_items LANGUAGE plpgsql STABLE AS $$
 BEGIN
     -- An old snapshot can show a row that has gone, beside the transaction's own.
     RETURN QUERY SELECT * FROM delayqueue_items WHERE id = _id AND queue = _queue AND seq IS NOT NULL ORDER BY seq DESC LIMIT 1;
 END $$;
 
 -- Returns the pending items after a position, but none written after _newest.
-CREATE FUNCTION delayqueue_pending(
+CREATE OR REPLACE FUNCTION delayqueue_pending(
     _queue text, _after_due bigint, _after_seq bigint, _newest bigint, _size integer, _max_bytes integer
 ) RETURNS SETOF delayqueue_items LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -916,7 +917,7 @@ BEGIN
 END $$;
 
 -- Returns the dead letters whose keys are from _low to _high.
-CREATE FUNCTION delayqueue_letters(
+CREATE OR REPLACE FUNCTION delayqueue_letters(
     _queue text, _low bigint, _high bigint, _newest_first boolean, _size integer, _max_bytes integer
 ) RETURNS SETOF delayqueue_dead LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -936,14 +937,14 @@ BEGIN
 END $$;
 
 -- Returns the runs that have no outcome yet.
-CREATE FUNCTION delayqueue_running(_queue text) RETURNS SETOF delayqueue_runs LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION delayqueue_running(_queue text) RETURNS SETOF delayqueue_runs LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY SELECT * FROM delayqueue_runs run WHERE queue = _queue AND lease_ends_at > 0
         AND (SELECT run_state FROM delayqueue_items WHERE id = run.id AND queue = _queue) NOT IN ('settled', 'completed');
 END $$;
 
 -- Being stable, it reads everything at one instant.
-CREATE FUNCTION delayqueue_state(
+CREATE OR REPLACE FUNCTION delayqueue_state(
     _queue text, _clock bigint, OUT totals delayqueue_counts, OUT count_rows bigint,
     OUT running bigint, OUT overrun bigint, OUT lag bigint, OUT is_paused boolean
 ) LANGUAGE plpgsql STABLE AS $$

@@ -12,8 +12,6 @@ for store in redisqueue sqlitequeue pgqueue; do
 done
 
 step "pgqueue through PgBouncer in transaction mode"
-PATH=$PATH:/usr/sbin
-need pgbouncer pgbouncer pgbouncer
 PGBOUNCER=pgbouncer go test -C pgqueue -count=1 -parallel 6 .
 
 # The standard library changes between versions, and users build without go.work.

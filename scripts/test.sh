@@ -5,6 +5,7 @@ source "$(dirname "$0")/lib.sh"
 
 need "${REDIS_SERVER:-redis-server}" redis-server redis
 need "${POSTGRES_BIN:+$POSTGRES_BIN/}postgres" postgresql postgresql-server
+PATH=$PATH:/usr/sbin need pgbouncer pgbouncer pgbouncer
 has google-chrome || need chromium chromium chromium
 need "$(go env CC)" "gcc libc6-dev" gcc # for the race detector
 

@@ -30,6 +30,7 @@ func Example() {
 
 	db, err := sql.Open("sqlite", sqlitequeue.DSN(path))
 	check(err)
+	db.SetMaxOpenConns(1) // writers then wait for their turn in the pool, however long it takes
 	defer func() { check(db.Close()) }()
 	_, err = db.Exec(`CREATE TABLE orders (id INTEGER PRIMARY KEY, status TEXT)`)
 	check(err)
@@ -62,5 +63,5 @@ func Example() {
 
 func ExampleDSN() {
 	fmt.Println(sqlitequeue.DSN("data/my shop.db"))
-	// Output: file:data/my%20shop.db?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate
+	// Output: file:data/my%20shop.db?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_txlock=immediate
 }

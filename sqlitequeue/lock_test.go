@@ -2,6 +2,7 @@ package sqlitequeue_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -148,4 +149,42 @@ func TestAnIdleConsumerLearnsOfALeaseThatAnotherHasLeft(t *testing.T) {
 	w.Exec(`INSERT INTO delayqueue_claims VALUES (1, ?, 'token', 'running', ?, 0, NULL, 1, 0, 0, 1, 0, 0, x'', ?)`,
 		[]byte("a"), time.Now().Add(200*time.Millisecond).UnixMicro(), []byte(`""`))
 	s.Expect("a")
+}
+
+func TestOnOneConnectionHandlersOutwaitTheBusyTimeout(t *testing.T) {
+	const handlers = 16
+	w := newWorld(t)
+	db := w.pool(1, impatient)
+	q, begin := w.queue(db, options{Lease: time.Hour}), make(chan struct{})
+	require.NoError(t, q.Restore(w.ctx, queuetest.Numbered(handlers, past)))
+	w.run(q, func(ctx context.Context, _ item) error {
+		<-begin
+		tx, err := db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		return errors.Join(q.Tx(tx).Complete(ctx), tx.Commit())
+	})
+	w.awaitStats(q, delayqueue.Stats{Scheduled: handlers, Running: handlers})
+
+	first := w.begin(db)
+	close(begin)
+	assert.ErrorContains(t, q.Schedule(w.ctx, "outlasts the busy timeout", "", 0), "for the pool")
+	require.NoError(t, first.Rollback())
+	w.awaitStats(q, delayqueue.Stats{Scheduled: handlers, Succeeded: handlers})
+}
+
+func TestAWriteAfterSQLiteHasRolledBackIsRefused(t *testing.T) {
+	w := newWorld(t)
+	w.Exec(`CREATE TABLE orders (id UNIQUE ON CONFLICT ROLLBACK)`)
+	q, tx := w.queue(w.DB, options{}), w.begin(w.DB)
+	require.NoError(t, q.Tx(tx).Schedule(w.ctx, "undone", "", 0))
+	_, err := tx.Exec(`INSERT INTO orders VALUES (41), (41)`)
+	require.Error(t, err)
+
+	for range 2 {
+		assert.ErrorContains(t, q.Tx(tx).Schedule(w.ctx, "alone", "", 0), "SQLite has rolled the transaction back")
+	}
+	assert.Error(t, tx.Commit())
+	w.awaitStats(q, delayqueue.Stats{})
 }

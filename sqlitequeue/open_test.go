@@ -29,9 +29,9 @@ func TestDSNOpensTheFileThatItNames(t *testing.T) {
 			db := queuetest.Must(sql.Open("sqlite", sqlitequeue.DSN(path)))(t)
 			var settings string
 			require.NoError(t, db.QueryRow(`
-				SELECT concat_ws(' ', journal_mode, synchronous, timeout)
-				FROM pragma_journal_mode, pragma_synchronous, pragma_busy_timeout`).Scan(&settings), path)
-			assert.Equal(t, "wal 2 5000", settings)
+				SELECT concat_ws(' ', journal_mode, synchronous, fullfsync, timeout)
+				FROM pragma_journal_mode, pragma_synchronous, pragma_fullfsync, pragma_busy_timeout`).Scan(&settings), path)
+			assert.Equal(t, "wal 2 1 5000", settings)
 			assert.FileExists(t, path)
 			require.NoError(t, db.Close())
 		}
@@ -80,6 +80,14 @@ func TestRunWarnsIfCommitsAreNotSynced(t *testing.T) {
 	normal := w.pool(1, func(dsn string) string { return strings.Replace(dsn, "FULL", "NORMAL", 1) })
 	w.run(w.queue(normal, options{}), queuetest.Succeed)
 	w.log.Await(t, "synchronous is below FULL")
+}
+
+func TestTablesWithoutRowsOpenAsAnEmptyQueue(t *testing.T) {
+	w := newWorld(t)
+	w.queue(w.DB, options{})
+	w.Exec(`DELETE FROM delayqueue_queues; DELETE FROM delayqueue_format`)
+	require.NoError(t, w.queue(w.DB, options{}).Schedule(w.ctx, "a", "", 0))
+	assert.Equal(t, []string{"1"}, w.Rows(`SELECT * FROM delayqueue_format`))
 }
 
 func TestOpenTouchesOnlyItsOwnTables(t *testing.T) {

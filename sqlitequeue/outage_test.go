@@ -3,6 +3,7 @@ package sqlitequeue_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -187,4 +188,17 @@ func TestAClosedDatabaseEndsRun(t *testing.T) {
 	require.NoError(t, q.WaitIdle(w.ctx))
 	require.NoError(t, db.Close())
 	assert.ErrorContains(t, queuetest.Receive(t, result), "close the database only after the queue")
+}
+
+func TestAFailureThatFindsNoRoomDoesNotStopTheSuccesses(t *testing.T) {
+	w := newWorld(t)
+	_, q, accepted := w.fill(options{}, "v")
+	w.run(q, func(_ context.Context, it item) error {
+		if it.ID == "0" {
+			return delayqueue.Permanent(errors.New(strings.Repeat("e", 4096)))
+		}
+		return nil
+	})
+	w.awaitStats(q, delayqueue.Stats{Scheduled: accepted, Succeeded: accepted - 1, Failed: 1, Dead: 1})
+	assert.Contains(t, w.log.String(), "there is no room")
 }

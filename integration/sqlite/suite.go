@@ -153,7 +153,9 @@ func aFullFile(t *testing.T, d sqlitetest.Driver) {
 
 	tx := queuetest.Must(f.DB.BeginTx(t.Context(), nil))(t)
 	assertNames(t, q.Tx(tx).Schedule(t.Context(), "refused", large, 0), "no room.*is full")
-	_ = tx.Rollback() // SQLite may have rolled back by itself
+	_, _ = tx.ExecContext(t.Context(), `ROLLBACK`) // as SQLite may have done by itself
+	assertNames(t, q.Tx(tx).Schedule(t.Context(), "refused", "", 0), "rolled the transaction back")
+	_ = tx.Rollback()
 
 	f.Exec(`PRAGMA max_page_count = 1000000`)
 	require.NoError(t, q.Schedule(t.Context(), "after", large, time.Hour))

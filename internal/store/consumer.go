@@ -65,8 +65,8 @@ type Answer struct {
 	// Such an outcome does not count. It only frees the id, even with KeepLease.
 	Completed []Lease
 
-	// Blocked has the leases whose outcomes were not stored, because an open
-	// transaction holds the id. The engine sends them again in a later request.
+	// Blocked has the leases whose outcomes were not stored, because an open transaction
+	// holds the id or the disk is full. The engine sends them again in a later request.
 	Blocked []Lease
 
 	TakenBack      int // leases

@@ -32,6 +32,9 @@ server_idle_timeout = 2
 func (s *Server) LaunchPooler() (*Pooler, error) {
 	program, err := exec.LookPath(cmp.Or(os.Getenv("PGBOUNCER"), "pgbouncer"))
 	if err != nil {
+		program, err = exec.LookPath("/usr/sbin/pgbouncer") // Debian's, which is not on a user's PATH
+	}
+	if err != nil {
 		return nil, fmt.Errorf("pgtest: install PgBouncer (Debian: pgbouncer), or set PGBOUNCER to its path: %w", err)
 	}
 	p := new(Pooler)

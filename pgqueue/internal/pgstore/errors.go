@@ -3,6 +3,7 @@ package pgstore
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/puddle/v2"
 
@@ -16,23 +17,32 @@ type cause struct {
 }
 
 var (
-	unknownFormat = cause{store.Fatal, "unknown storage format; upgrade pgqueue"}
-	missingSchema = cause{store.Fatal, "the queue's tables or functions are not there; check the database, and call Open to create them"}
-	missingRight  = cause{store.Denied, "the role lacks a right; grant it"}
-	badLogin      = cause{store.Denied, "the server refuses the login; check the role and its password"}
+	unknownFormat   = cause{store.Fatal, "unknown storage format; upgrade pgqueue"}
+	missingSchema   = cause{store.Fatal, "the queue's tables or functions are not there; check the database, and call Open to create them"}
+	missingRight    = cause{store.Denied, "the role lacks a right; grant it"}
+	missingDatabase = cause{store.Misdirected, "the database is not there; check its name"}
+	badLogin        = cause{store.Denied, "the server refuses the login; check the role and its password"}
 
 	causes = map[string]cause{
 		"DQ001": unknownFormat, // raised by delayqueue_require
 		"3F000": missingSchema, "42P01": missingSchema, "42883": missingSchema,
 		"28000": badLogin, "28P01": badLogin,
-		"42501": missingRight,
-		"25006": {store.Misdirected, "the server or the transaction is read-only; write to the primary"},
-		"3D000": {store.Misdirected, "the database is not there; check its name"},
+		"42501":  missingRight,
+		readOnly: {store.Misdirected, "the server or the transaction is read-only; write to the primary"},
+		"3D000":  missingDatabase,
 	}
+
+	// poolerCauses go by PgBouncer's wording, because it has one code for all its errors.
+	poolerCauses = map[string]cause{"authentication failed": badLogin, "no such user": badLogin, "no such database": missingDatabase}
 )
 
-// notReadCommitted is raised by delayqueue_take_turn.
-const notReadCommitted = "DQ002"
+const (
+	notReadCommitted = "DQ002" // raised by delayqueue_take_turn
+	poolerError      = "08P01"
+	readOnly         = "25006"
+	lockNotAvailable = "55P03"
+	queryCanceled    = "57014"
+)
 
 // sqlState returns the code of the server's error, from any driver, or nothing.
 func sqlState(err error) string {
@@ -54,15 +64,12 @@ func explain(err error) error {
 	if known, ok := causes[sqlState(err)]; ok {
 		return known.wrap(err)
 	}
+	for text, known := range poolerCauses {
+		if sqlState(err) == poolerError && strings.Contains(err.Error(), text) {
+			return known.wrap(err)
+		}
+	}
 	return fmt.Errorf("pgqueue: %w", err)
-}
-
-// gaveUpWaiting reports a lock timeout that the functions could not catch. One that
-// fires just as the lock is granted can arrive as a canceled statement. For a Clear,
-// that more likely means the statement_timeout, which another try would meet again.
-func gaveUpWaiting(err error, kind store.WriteKind) bool {
-	const lockNotAvailable, queryCanceled = "55P03", "57014"
-	return sqlState(err) == lockNotAvailable || sqlState(err) == queryCanceled && kind != store.Clear
 }
 
 func (c cause) wrap(err error) error {

@@ -2,7 +2,9 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -39,6 +41,12 @@ func (c *consumer) Extend(ctx context.Context, leases []store.Lease) (renewed []
 	for i, lease := range leases {
 		ids[i], tokens[i] = []byte(lease.ID), lease.Token
 	}
-	err = query(ctx, pool, c.sql.extend, []any{c.Queue, store.Micros(c.settings.Lease), ids, tokens}, into(&renewed))
+	args := []any{c.Queue, store.Micros(c.settings.Lease), ids, tokens}
+	err = query(ctx, pool, c.sql.extend, args, into(&renewed))
+	if errors.As(err, new(*pgconn.ConnectError)) { // the user's pool may have all the connections that the role is allowed
+		pool = c.Pool
+		err = query(ctx, pool, c.sql.extend, args, into(&renewed))
+	}
+	reconnectIfReadOnly(pool, err)
 	return renewed, err
 }

@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -18,6 +19,14 @@ const (
 
 	// setupTimeout bounds connecting and LISTEN.
 	setupTimeout = 30 * time.Second
+
+	// pooledPoll is how often a consumer asks for items if a pooler keeps it from listening.
+	pooledPoll = 250 * time.Millisecond
+)
+
+var (
+	errPooled           = errors.New("the connection goes through a pooler")
+	errListenerReadOnly = errors.New("the server is read-only")
 )
 
 // clockReading relates the server's clock to this process's.
@@ -26,15 +35,27 @@ type clockReading struct{ shown, notBefore time.Time }
 // Listen keeps a connection on the channel where writes announce due times.
 func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
 	defer c.closeRenewalPool() // ctx ends with the Run
+	if c.commitsEarly {
+		c.log.Warn("pgqueue: a crash of the server can undo the latest writes, as synchronous_commit is off")
+	}
 	for failures := 0; ; {
 		listened, err := c.listen(ctx, wake)
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return
-		}
-		if listened {
+		case errors.Is(err, errPooled):
+			c.log.Info("pgqueue: polling, since LISTEN is not safe through a pooler; to listen instead, pass WithListenConfig", "every", pooledPoll)
+			for store.Sleep(ctx, pooledPoll) {
+				wake(0)
+			}
+			return
+		case listened:
 			failures = 0
-		} else if failures++; failures == 1 {
-			c.log.Warn("pgqueue: cannot listen, so new items may start up to PollInterval late", "error", err)
+		default:
+			if failures++; failures == 1 {
+				c.log.Warn("pgqueue: cannot listen, so new items may start a second late", "error", err)
+			}
+			wake(0)
 		}
 		if !store.Sleep(ctx, store.ReconnectWait(failures)) {
 			return
@@ -53,27 +74,61 @@ func (c *consumer) listen(ctx context.Context, wake func(time.Duration)) (listen
 		return false, err
 	}
 	defer func() { _ = conn.Close(setup) }() // it closes the socket in any case
+	if err := c.checkListener(setup, conn); err != nil {
+		return false, err
+	}
 	if _, err := conn.Exec(setup, c.sql.listen, c.Queue); err != nil {
 		return false, err
 	}
 
-	wake(0) // for what was announced before
+	wake(0) // announcements from before the LISTEN are lost
 	for err == nil {
 		err = conn.PgConn().WaitForNotification(ctx)
 	}
 	return true, err
 }
 
-// connect makes a connection as the pool would, unless the user has said how.
-func (c *consumer) connect(ctx context.Context, onNotification pgconn.NotificationHandler) (*pgx.Conn, error) {
-	config := c.Pool.Config()
-	if c.Config.Listen != nil {
-		config = &pgxpool.Config{ConnConfig: c.Config.Listen.Copy()}
+// checkListener refuses a connection that would hear nothing. Behind a pooler, a LISTEN
+// would also stay on a server connection that other clients share, and flood them.
+func (c *consumer) checkListener(ctx context.Context, conn *pgx.Conn) error {
+	var pid uint32
+	var isReadOnly bool
+	err := conn.QueryRow(ctx, "SELECT pg_backend_pid(), current_setting('transaction_read_only')::boolean", pgx.QueryExecModeExec).Scan(&pid, &isReadOnly)
+	switch {
+	case err != nil:
+		return err
+	case pid != conn.PgConn().PID() && c.Config.Listen == nil: // a pooler makes up the process id that it greets with
+		return errPooled
+	case isReadOnly:
+		return errListenerReadOnly
+	}
+	return nil
+}
+
+// listenerConfig returns the pool's config after its BeforeConnect, or else the user's.
+// The user's gets only a password from BeforeConnect, and only one for the same role.
+func (c *consumer) listenerConfig(ctx context.Context) (config *pgxpool.Config, err error) {
+	config, own := c.Pool.Config(), c.Config.Listen
+	if own != nil {
+		config.ConnConfig = own.Copy()
 	}
 	if config.BeforeConnect != nil {
-		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {
-			return nil, err
-		}
+		err = config.BeforeConnect(ctx, config.ConnConfig)
+	}
+	if own == nil {
+		return config, err
+	}
+	if own = own.Copy(); own.User == config.ConnConfig.User {
+		own.Password = config.ConnConfig.Password
+	}
+	return &pgxpool.Config{ConnConfig: own}, err
+}
+
+// connect makes a connection as the pool would, unless the user has said how.
+func (c *consumer) connect(ctx context.Context, onNotification pgconn.NotificationHandler) (*pgx.Conn, error) {
+	config, err := c.listenerConfig(ctx)
+	if err != nil {
+		return nil, err
 	}
 	config.ConnConfig.OnNotification = onNotification
 	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)

@@ -6,36 +6,46 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // format is the version of the tables and functions.
 const format = 1
 
-// Prepare runs script if the tables are missing, and checks their format. It
-// returns the name of their schema. An empty name stands for the pool's current one.
-func Prepare(ctx context.Context, pool *pgxpool.Pool, schema, script string) (string, error) {
-	if schema == "" {
-		if err := query(ctx, pool, "SELECT coalesce(current_schema(), '')", nil, into(&schema)); err != nil {
-			return "", err
+// findSchemaSQL prefers tables that the search path leads to. The current schema can
+// change between two starts, as when one with the role's name is created.
+const findSchemaSQL = `SELECT coalesce(
+	(SELECT nspname FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+	 WHERE pg_class.oid = to_regclass('delayqueue_format')),
+	current_schema(), '')`
+
+// Prepare runs script if the tables are missing, and checks their format. It fills
+// in the config's Schema, if that is empty.
+func (c *Config) Prepare(ctx context.Context, script string) error {
+	if c.Schema == "" {
+		if err := query(ctx, c.Pool, findSchemaSQL, nil, into(&c.Schema)); err != nil {
+			return err
 		}
-		if schema == "" {
-			return "", errors.New("pgqueue: the search_path has no schema that exists and that the role may use; grant USAGE on one, or pass WithSchema")
+		if c.Schema == "" {
+			return errors.New("pgqueue: the search_path has no schema that exists and that the role may use; grant USAGE on one, or pass WithSchema")
 		}
 	}
 
-	var version int
-	err := pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		if err := createIfMissing(ctx, tx, schema, script); err != nil {
+	var version *int
+	err := pgx.BeginTxFunc(ctx, c.Pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		if err := createIfMissing(ctx, tx, c.Schema, script); err != nil {
 			return err
 		}
-		table := pgx.Identifier{schema, "delayqueue_format"}.Sanitize()
-		return tx.QueryRow(ctx, "SELECT coalesce(max(version), 0) FROM "+table).Scan(&version)
+		table := pgx.Identifier{c.Schema, "delayqueue_format"}.Sanitize()
+		err := tx.QueryRow(ctx, "SELECT max(version), current_setting('synchronous_commit') = 'off' FROM "+table).Scan(&version, &c.commitsEarly)
+		if err == nil && version == nil { // the tables come from a dump without rows
+			_, err = tx.Exec(ctx, "INSERT INTO "+table+" VALUES ($1) ON CONFLICT DO NOTHING", format)
+		}
+		return err
 	})
-	if err == nil && version != format {
-		return "", unknownFormat.wrap(fmt.Errorf("the tables have format %d, and this release knows format %d", version, format))
+	if err == nil && version != nil && *version != format {
+		return unknownFormat.wrap(fmt.Errorf("the tables have format %d, and this release knows format %d", *version, format))
 	}
-	return schema, explain(err)
+	return explain(err)
 }
 
 func createIfMissing(ctx context.Context, tx pgx.Tx, schema, script string) error {

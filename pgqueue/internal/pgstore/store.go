@@ -25,6 +25,8 @@ type Config struct {
 
 	// Listen, if not nil, is for the connection that listens.
 	Listen *pgx.ConnConfig
+
+	commitsEarly bool // Prepare has found synchronous_commit off
 }
 
 // Store is one process's access to one queue.
@@ -42,7 +44,7 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// New returns the store of a queue whose schema [Prepare] has seen to.
+// New returns the store of a queue on whose config [Config.Prepare] has been called.
 func New(config Config, settings store.Settings) *Store {
 	s := &Store{Config: config, settings: settings, sql: statementsIn(config.Schema), sender: rand.Text()}
 	s.clearWait.Store(new(clearWait))
@@ -80,7 +82,8 @@ func query(ctx context.Context, pool *pgxpool.Pool, sql string, args []any, scan
 
 // takeTurn is query for the functions that check the isolation level themselves.
 // On most pools that saves a statement for each call.
-func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) error {
+func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) (err error) {
+	defer func() { reconnectIfReadOnly(s.Pool, err) }()
 	if !s.isStrict.Load() {
 		rows, _ := s.Pool.Query(ctx, sql, args...) // rows has the error
 		defer rows.Close()
@@ -90,6 +93,14 @@ func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(
 		s.isStrict.Store(true)
 	}
 	return query(ctx, s.Pool, sql, args, scan)
+}
+
+// reconnectIfReadOnly follows a write. In a failover the database's address can lead to
+// a standby for a moment, and the pool would keep its connections to that for an hour.
+func reconnectIfReadOnly(pool *pgxpool.Pool, err error) {
+	if sqlState(err) == readOnly {
+		pool.Reset()
+	}
 }
 
 // rows is what those of pgx and of database/sql have in common.

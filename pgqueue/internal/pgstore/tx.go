@@ -44,7 +44,7 @@ func (s *Store) PgxTx(caller pgx.Tx) store.Tx {
 // SQLTx returns the queue inside a transaction of database/sql.
 func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
 	return tx{s, func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error {
-		if caller == nil || caller == (*sql.Tx)(nil) { // as BeginTx gives beside an error
+		if caller == nil || caller == (*sql.Tx)(nil) { // which a failed BeginTx returns
 			return errNoTx
 		}
 		// On an error, GORM's QueryRowContext can return a row that panics.

@@ -41,7 +41,7 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 		made, err = s.clear(ctx, batch.Number, fence)
 	}
 	if err != nil {
-		if ctx.Err() == nil && gaveUpWaiting(err, batch.Writes[0].Kind) {
+		if ctx.Err() == nil && sqlState(err) == lockNotAvailable {
 			return []store.Result{{Blocked: true}}, nil // all is undone, also any fence
 		}
 		return nil, err
@@ -56,6 +56,11 @@ func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []s
 	arguments := append([]any{format, s.Queue, now.micros, s.settings.MaxPending, s.sender, number, fence}, columnsOf(writes, now)...)
 	var answers []string
 	err := s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
+	// A lock timeout that fires just as the lock is granted arrives as a canceled statement.
+	// That is rare, so an error that keeps coming is the server's statement_timeout.
+	for tries := 1; tries < 4 && sqlState(err) == queryCanceled && ctx.Err() == nil; tries++ {
+		err = s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
+	}
 	made := make([]store.Result, len(answers))
 	for i, answer := range answers {
 		made[i] = results[answer]

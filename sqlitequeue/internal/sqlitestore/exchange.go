@@ -47,11 +47,11 @@ func (r *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 		r.pace.makeWay(ctx)
 	}
 
-	answer, err := r.tryExchange(ctx, &request)
-	if err == nil {
-		r.warnedOfRoom.Store(false)
-	} else if isFull(err) {
+	answer, err := r.tryExchange(ctx, &request, false)
+	if isFull(err) {
 		answer, err = r.exchangeWithLessRoom(ctx, request, err)
+	} else if err == nil {
+		r.warnedOfRoom.Store(false)
 	}
 	if err != nil {
 		return store.Answer{}, err
@@ -61,12 +61,12 @@ func (r *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	return answer, nil
 }
 
-func (r *consumer) tryExchange(ctx context.Context, request *store.Request) (answer store.Answer, err error) {
+func (r *consumer) tryExchange(ctx context.Context, request *store.Request, onlySuccesses bool) (answer store.Answer, err error) {
 	defer r.warnOfLongWait()()
 	err = r.inTransaction(ctx, len(request.Outcomes), func(c *change) {
 		switch {
 		case request.Number > r.number:
-			answer = c.exchange(request)
+			answer = c.exchange(request, onlySuccesses)
 		case request.Number == r.number:
 			answer = c.answerAgain(&r.answer)
 		default:
@@ -76,20 +76,34 @@ func (r *consumer) tryExchange(ctx context.Context, request *store.Request) (ans
 	return answer, err
 }
 
-// exchangeWithLessRoom claims fewer items, or none. Claims take room before their
-// successes free any, so a full database could otherwise never be drained.
+// exchangeWithLessRoom does what it can on a full database, where only successes make
+// room. It claims fewer items, or none. If that is not enough, it leaves the other outcomes
+// for later, since a retry or a dead letter can take more room than its claim did.
 func (r *consumer) exchangeWithLessRoom(ctx context.Context, request store.Request, full error) (answer store.Answer, err error) {
-	for err = full; isFull(err) && request.Wanted > 0; {
-		request.Wanted /= 2
-		answer, err = r.tryExchange(ctx, &request)
-	}
-	if err == nil && request.Wanted == 0 {
-		answer.PassedOver, answer.NextDue = true, time.Time{} // so the engine polls, and does not spin
-		if !r.warnedOfRoom.Swap(true) {
-			r.log.Warn("sqlitequeue: due items wait for room to be claimed in", "error", full)
+	wanted, onlySuccesses := request.Wanted, false
+	for err = full; isFull(err) && (request.Wanted > 0 || !onlySuccesses); {
+		if request.Wanted > 0 {
+			request.Wanted /= 2
+		} else {
+			request.Wanted, onlySuccesses = wanted, true
 		}
+		answer, err = r.tryExchange(ctx, &request, onlySuccesses)
 	}
-	return answer, err
+	if err != nil {
+		return answer, err
+	}
+	// The engine is to poll for what was left undone, and not to spin.
+	answer.PassedOver = true
+	if request.Wanted == 0 {
+		answer.NextDue = time.Time{}
+	}
+	if onlySuccesses {
+		answer.NextLapse = time.Time{}
+	}
+	if (request.Wanted == 0 || onlySuccesses) && !r.warnedOfRoom.Swap(true) {
+		r.log.Warn("sqlitequeue: due items or the results of attempts have to wait for room", "error", full)
+	}
+	return answer, nil
 }
 
 // warnOfLongWait logs why a call hangs, once it has hung long enough to endanger leases.
@@ -110,10 +124,14 @@ func (r *consumer) warnOfLongWait() (ended func()) {
 
 func leftDueItems(a *store.Answer) bool { return !a.NextDue.IsZero() && !a.NextDue.After(a.Now) }
 
-func (c *change) exchange(request *store.Request) (a store.Answer) {
+func (c *change) exchange(request *store.Request, onlySuccesses bool) (a store.Answer) {
 	a.Stored = make([]bool, len(request.Outcomes))
 	for i := range request.Outcomes {
 		o := &request.Outcomes[i]
+		if onlySuccesses && o.Kind != store.Succeed {
+			a.Blocked = append(a.Blocked, o.Lease)
+			continue
+		}
 		state := c.settle(o)
 		a.Stored[i] = state != unclaimed && state != completed
 		if state == completed {
@@ -121,7 +139,7 @@ func (c *change) exchange(request *store.Request) (a store.Answer) {
 		}
 	}
 	a.LettersDeleted = c.trimLetters()
-	if !request.TakeBackUpTo.IsZero() {
+	if !request.TakeBackUpTo.IsZero() && !onlySuccesses { // taking a lease back can need room too
 		a.TakenBack = c.takeBack(min(request.TakeBackUpTo.UnixMicro(), time.Now().UnixMicro()))
 	}
 
@@ -138,7 +156,7 @@ func (c *change) exchange(request *store.Request) (a store.Answer) {
 
 // answerAgain answers a repeated request, given the answer that it got the first time.
 func (c *change) answerAgain(first *store.Answer) store.Answer {
-	a := store.Answer{Stored: first.Stored, Completed: first.Completed, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
+	a := store.Answer{Stored: first.Stored, Completed: first.Completed, Blocked: first.Blocked, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
 	for _, claim := range first.Claims {
 		if c.query(into(new(claimState)), selectState, c.queue, []byte(claim.Item.ID), claim.Token) {
 			a.Claims = append(a.Claims, claim)

@@ -41,8 +41,8 @@ func earliestDue(lanes ...string) string {
 
 // Listen implements [store.Consumer].
 func (r *consumer) Listen(ctx context.Context, wake func(wait time.Duration)) {
-	if !r.syncs {
-		r.log.Warn("sqlitequeue: a power cut can undo the latest writes, as PRAGMA synchronous is below FULL")
+	for _, risk := range r.risks {
+		r.log.Warn("sqlitequeue: " + risk)
 	}
 	defer r.addListener(r, wake)()
 

@@ -68,13 +68,12 @@ const advice = `open it with sql.Open(driver, sqlitequeue.DSN(path)), or on matt
 	`"file:PATH?_journal_mode=WAL&_synchronous=FULL&_busy_timeout=5000&_txlock=immediate"`
 
 func (s *Store) checkSettings(ctx context.Context, conn *sql.Conn) error {
-	const synchronousFull = 2
-	var journal, file string
+	var journal, file, version string
 	var busyMillis, synchronous int64
 	err := conn.QueryRowContext(ctx, `
-		SELECT journal_mode, timeout, synchronous, file
+		SELECT journal_mode, timeout, synchronous, file, sqlite_version()
 		FROM pragma_journal_mode, pragma_busy_timeout, pragma_synchronous, pragma_database_list WHERE name = 'main'`,
-	).Scan(&journal, &busyMillis, &synchronous, &file)
+	).Scan(&journal, &busyMillis, &synchronous, &file, &version)
 	switch {
 	case err != nil:
 		return err
@@ -86,8 +85,23 @@ func (s *Store) checkSettings(ctx context.Context, conn *sql.Conn) error {
 		return errors.New("the database has no busy timeout, so a write fails whenever another is under way; " + advice)
 	}
 	s.patience = max(time.Duration(busyMillis)*time.Millisecond, leastPatience)
-	s.syncs = synchronous >= synchronousFull
+	s.risks = risksOf(version, synchronous)
 	return nil
+}
+
+// risksOf names the ways in which a database that works can still lose data.
+func risksOf(version string, synchronous int64) (risks []string) {
+	const synchronousFull = 2
+	if synchronous < synchronousFull {
+		risks = append(risks, "a power cut can undo the latest writes, as PRAGMA synchronous is below FULL")
+	}
+	// This is SQLite's "WAL-reset bug". Its fix was also brought to two older branches.
+	var minor, patch int
+	_, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch)
+	if fixedIn, isFixed := map[int]int{44: 6, 50: 7, 51: 3}[minor]; err == nil && minor <= 51 && (!isFixed || patch < fixedIn) {
+		risks = append(risks, "SQLite "+version+" can corrupt a file that several connections write; upgrade to a driver with 3.51.3 or later")
+	}
+	return risks
 }
 
 // findQueue gives errNoQueue if the tables or the queue's row are missing.
@@ -126,9 +140,12 @@ func (s *Store) createQueue(ctx context.Context, conn *sql.Conn) error {
 }
 
 func checkFormat(ctx context.Context, db runner) error {
-	version := "none"
-	if _, err := queryIn(ctx, db, into(&version), `SELECT version FROM delayqueue_format`); err != nil || version == format {
+	var version string
+	switch found, err := queryIn(ctx, db, into(&version), `SELECT version FROM delayqueue_format`); {
+	case err != nil, version == format:
 		return err
+	case !found: // the tables come from a dump without rows
+		return errNoQueue
 	}
 	return fmt.Errorf("the tables have format %s, but %w", version, errUnknownFormat)
 }

@@ -22,7 +22,7 @@ type Store struct {
 	name     string
 	queue    int64         // the name's number in the tables
 	patience time.Duration // for a connection; as long as SQLite waits for its lock
-	syncs    bool          // a commit waits for the disk
+	risks    []string      // for Run to warn of
 
 	// turn is held for each of the Store's own transactions. SQLite would make
 	// them wait too, but by sleeping and trying again.

@@ -9,7 +9,10 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-var errNilTx = errors.New("sqlitequeue: the transaction is nil; pass the one that BeginTx returned")
+var (
+	errNilTx      = errors.New("sqlitequeue: the transaction is nil; pass the one that BeginTx returned")
+	errRolledBack = errors.New("sqlitequeue: SQLite has rolled the transaction back after an earlier error; call Rollback and start over")
+)
 
 // userTx is a [store.Tx].
 type userTx struct {
@@ -29,6 +32,11 @@ func (s *Store) Tx(tx durable.SQLTx) store.Tx {
 func (u userTx) inChange(ctx context.Context, reserved int, work func(*change)) error {
 	if u.tx == nil {
 		return errNilTx
+	}
+	// SQLite may roll back by itself, as on a full disk. database/sql does not notice, and each
+	// later statement would commit alone. BEGIN succeeds only if no transaction is open.
+	if _, err := u.tx.ExecContext(ctx, `BEGIN; ROLLBACK`); err == nil {
+		return errRolledBack
 	}
 	var c *change
 	// Goroutines that share a transaction must not share a prepared statement.
