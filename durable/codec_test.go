@@ -31,6 +31,8 @@ func encode[T any](value T) error {
 }
 
 type (
+	timePointer *time.Time
+
 	promoted struct{ Name string }
 	twin     struct{ Name string }
 
@@ -145,6 +147,7 @@ func TestAValueThatCannotComeBackIsRefusedByName(t *testing.T) {
 		"the field Count.v ":                       encode(struct{ Count *atomic.Int64 }{counter}),
 		"the field Cache.m ":                       encode(struct{ Cache *sync.Map }{shared}),
 		"the field done ":                          encode(struct{ done func() }{func() {}}),
+		"the field NamedPointer ":                  encode(struct{ NamedPointer timePointer }{&now}),
 		"the field LocalMeanTime ":                 encode(struct{ LocalMeanTime time.Time }{now.In(time.FixedZone("", 3208))}),
 		"the field Text would not come back from JSON as it is; it is not valid UTF-8": encode(struct{ Text []string }{[]string{secret + "\xff"}}),
 		"give it keys that are valid UTF-8":                                            encode(map[string]int{secret + "\xff": 1}),

@@ -26,8 +26,8 @@ func isPlainType(t reflect.Type, depth int) bool {
 		return false
 	}
 	switch kind := t.Kind(); kind {
-	case reflect.Pointer: // one that points to a nil would come back nil itself
-		return t.Elem().Kind() == reflect.Struct && isPlainType(t.Elem(), depth+1)
+	case reflect.Pointer: // a named one hides its target's methods, and one to a nil comes back nil
+		return t.Name() == "" && t.Elem().Kind() == reflect.Struct && isPlainType(t.Elem(), depth+1)
 	case reflect.Slice:
 		return isPlainType(t.Elem(), depth+1)
 	case reflect.Struct:

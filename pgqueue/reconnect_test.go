@@ -90,7 +90,7 @@ func TestARotatingPasswordReachesTheListenerOfItsRole(t *testing.T) {
 			w := newWorld(t)
 			pool := w.Pool(func(c *pgxpool.Config) {
 				c.BeforeConnect = func(_ context.Context, c *pgx.ConnConfig) error {
-					c.User, c.Password = w.Schema.Name, "rotated"
+					c.Password = "rotated"
 					return nil
 				}
 			})

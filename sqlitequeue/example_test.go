@@ -30,7 +30,7 @@ func Example() {
 
 	db, err := sql.Open("sqlite", sqlitequeue.DSN(path))
 	check(err)
-	db.SetMaxOpenConns(1) // writers then wait for their turn in the pool, however long it takes
+	db.SetMaxOpenConns(1) // your transactions then wait for their turn in the pool
 	defer func() { check(db.Close()) }()
 	_, err = db.Exec(`CREATE TABLE orders (id INTEGER PRIMARY KEY, status TEXT)`)
 	check(err)

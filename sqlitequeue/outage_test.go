@@ -202,3 +202,27 @@ func TestAFailureThatFindsNoRoomDoesNotStopTheSuccesses(t *testing.T) {
 	w.awaitStats(q, delayqueue.Stats{Scheduled: accepted, Succeeded: accepted - 1, Failed: 1, Dead: 1})
 	assert.Contains(t, w.log.String(), "there is no room")
 }
+
+func TestALargeOutcomeThatFindsNoRoomHoldsUpNoSmallOne(t *testing.T) {
+	w, s := newWorld(t), queuetest.NewStage(t)
+	db := w.pool(1, usual)
+	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{Backoff: delayqueue.StepBackoff(time.Hour)}})
+	items := queuetest.Numbered(10, past)
+	items[0].Value = strings.Repeat("v", 200_000)
+	require.NoError(t, q.Restore(w.ctx, items))
+	w.run(q, s.Handle)
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 10, Running: 10})
+
+	conn := queuetest.Must(db.Conn(w.ctx))(t) // so that the outcomes gather
+	queuetest.Must(conn.ExecContext(w.ctx, `VACUUM; PRAGMA max_page_count = 1`))(t)
+	for range items {
+		queuetest.Receive(t, s.Calls).End(queuetest.ErrFailed)
+	}
+	require.NoError(t, conn.Close())
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 10, Running: 1, Pending: 9, Failed: 9, Retried: 9})
+	w.log.Await(t, "wait for room")
+
+	queuetest.Must(db.Exec(`PRAGMA max_page_count = 1000`))(t)
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 10, Pending: 10, Failed: 10, Retried: 10})
+	assert.Equal(t, 1, strings.Count(w.log.String(), "wait for room"))
+}

@@ -28,7 +28,8 @@ type Site struct {
 // variable PGBOUNCER names that program, all pools go through it in transaction mode.
 func (s *Site) Main(m *testing.M) {
 	var err error
-	if s.Server, err = pgtest.Launch("max_connections=500"); err != nil {
+	// The log is kept because one test's checkpoint would remove what another's standby still has to copy.
+	if s.Server, err = pgtest.Launch("max_connections=500", "wal_keep_size=1GB"); err != nil {
 		log.Fatal(err)
 	}
 	if os.Getenv("PGBOUNCER") != "" {

@@ -31,7 +31,7 @@ server_idle_timeout = 2
 // pgbouncer on PATH. The caller must Stop it.
 func (s *Server) LaunchPooler() (*Pooler, error) {
 	program, err := exec.LookPath(cmp.Or(os.Getenv("PGBOUNCER"), "pgbouncer"))
-	if err != nil {
+	if err != nil && os.Getenv("PGBOUNCER") == "" {
 		program, err = exec.LookPath("/usr/sbin/pgbouncer") // Debian's, which is not on a user's PATH
 	}
 	if err != nil {

@@ -16,7 +16,8 @@ const (
 	longestClearRest = 10 * time.Second
 )
 
-// clearWait is what the latest Clear left for its next try.
+// clearWait has the ids and transactions that blocked the latest Clear, and when it may try
+// again.
 type clearWait struct {
 	held      [][]byte // see delayqueue_clear
 	holders   []string
@@ -28,7 +29,7 @@ func (s *Store) clear(ctx context.Context, number uint64, fence bool) ([]store.R
 	switch {
 	case began.Before(wait.notBefore) && !fence:
 		return []store.Result{{Blocked: true}}, nil
-	case began.Sub(wait.notBefore) > longestClearRest: // its caller has given up
+	case began.Sub(wait.notBefore) > longestClearRest: // this is left from a Clear whose caller gave up
 		wait = clearWait{}
 	}
 	var removed *int

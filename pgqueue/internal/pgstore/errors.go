@@ -72,6 +72,12 @@ func explain(err error) error {
 	return fmt.Errorf("pgqueue: %w", err)
 }
 
+// mayBeLockTimeout reports an error that is worth another try at once. PostgreSQL reports a
+// lock timeout as a canceled statement if it fires just as the lock is granted.
+func mayBeLockTimeout(err error) bool {
+	return sqlState(err) == queryCanceled && !strings.Contains(err.Error(), "statement timeout")
+}
+
 func (c cause) wrap(err error) error {
 	return store.Failure{Kind: c.kind, Err: fmt.Errorf("pgqueue: %s: %w", c.advice, err)}
 }

@@ -44,7 +44,7 @@ const (
 type consumer struct {
 	*Store
 	log         *slog.Logger
-	sender      string // random, so that no token comes again after a failover
+	sender      string // starts each token; random, as a counter in the database could repeat after a failover
 	latest      atomic.Uint64
 	serverClock atomic.Pointer[clockReading]
 	renewals    func() (*pgxpool.Pool, error)
@@ -149,8 +149,8 @@ func readVerdicts(answer *store.Answer, verdicts string, outcomes []store.Outcom
 	}
 }
 
-// countRowsOf is about how many rows of counts an exchange stands for. Claims and
-// plain successes share one.
+// countRowsOf estimates how many rows an exchange has added to delayqueue_counts. Claims
+// and plain successes share one.
 func countRowsOf(request store.Request, answer store.Answer) int {
 	rows := min(len(request.Outcomes)+len(answer.Claims), 1) + len(answer.Completed) + answer.TakenBack
 	for _, o := range request.Outcomes {

@@ -43,10 +43,12 @@ func (c *consumer) Extend(ctx context.Context, leases []store.Lease) (renewed []
 	}
 	args := []any{c.Queue, store.Micros(c.settings.Lease), ids, tokens}
 	err = query(ctx, pool, c.sql.extend, args, into(&renewed))
-	if errors.As(err, new(*pgconn.ConnectError)) { // the user's pool may have all the connections that the role is allowed
-		pool = c.Pool
-		err = query(ctx, pool, c.sql.extend, args, into(&renewed))
+	switch {
+	case sqlState(err) == readOnly:
+		pool.Reset() // see reconnectIfReadOnly
+	case errors.As(err, new(*pgconn.ConnectError)): // the role may be at its limit, so borrow a connection
+		err = query(ctx, c.Pool, c.sql.extend, args, into(&renewed))
+		c.reconnectIfReadOnly(err)
 	}
-	reconnectIfReadOnly(pool, err)
 	return renewed, err
 }

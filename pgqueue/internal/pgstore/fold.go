@@ -9,14 +9,15 @@ import (
 const (
 	foldSQL = `SELECT @fold($1)`
 
-	// foldEvery is about how many rows of counts a queue gathers between two folds.
+	// A fold merges a queue's rows in delayqueue_counts into one. foldEvery is about how many
+	// rows gather between two folds.
 	foldEvery = 200
 
 	foldTimeout = time.Minute
 )
 
-// addedCounts follows a call that added about so many rows of counts. It goes by
-// chance, so that processes which each write only a few share the work too.
+// addedCounts is told how many rows a call has added, and starts a fold with the
+// probability rows/foldEvery. That way short-lived processes do their share too.
 func (s *Store) addedCounts(rows int) {
 	if rand.N(foldEvery) < rows {
 		s.foldSoon()
@@ -35,8 +36,8 @@ func (s *Store) foldSoon() {
 		began := time.Now()
 		_ = query(ctx, s.Pool, s.sql.fold, []any{s.Queue}, into(nil)) // the sums are right without it
 
-		// Behind a long transaction each fold passes all the rows that earlier ones
-		// deleted. Resting keeps that to a small share of the server's time.
+		// While an old transaction blocks vacuum, each fold scans the rows that earlier ones
+		// deleted. Pausing afterwards keeps that to a small share of the server's time.
 		time.AfterFunc(min(10*time.Since(began), foldTimeout), func() { s.folding.Store(false) })
 	}()
 }

@@ -29,7 +29,8 @@ var (
 	errListenerReadOnly = errors.New("the server is read-only")
 )
 
-// clockReading relates the server's clock to this process's.
+// clockReading is a time that the server has shown, and the local time at which it was
+// asked.
 type clockReading struct{ shown, notBefore time.Time }
 
 // Listen keeps a connection on the channel where writes announce due times.
@@ -53,7 +54,7 @@ func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
 			failures = 0
 		default:
 			if failures++; failures == 1 {
-				c.log.Warn("pgqueue: cannot listen, so new items may start a second late", "error", err)
+				c.log.Warn("pgqueue: cannot listen, so new items may start late", "error", err)
 			}
 			wake(0)
 		}
@@ -97,7 +98,7 @@ func (c *consumer) checkListener(ctx context.Context, conn *pgx.Conn) error {
 	switch {
 	case err != nil:
 		return err
-	case pid != conn.PgConn().PID() && c.Config.Listen == nil: // a pooler makes up the process id that it greets with
+	case pid != conn.PgConn().PID() && c.Config.Listen == nil: // at login a pooler reports an invented process id
 		return errPooled
 	case isReadOnly:
 		return errListenerReadOnly
@@ -105,12 +106,15 @@ func (c *consumer) checkListener(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-// listenerConfig returns the pool's config after its BeforeConnect, or else the user's.
-// The user's gets only a password from BeforeConnect, and only one for the same role.
+// listenerConfig returns the config of WithListenConfig, or else the pool's. The former
+// takes only a password from the pool's BeforeConnect, and only if both are for the same
+// role.
 func (c *consumer) listenerConfig(ctx context.Context) (config *pgxpool.Config, err error) {
 	config, own := c.Pool.Config(), c.Config.Listen
 	if own != nil {
-		config.ConnConfig = own.Copy()
+		role := config.ConnConfig.User
+		config.ConnConfig = own.Copy() // a password may be made for one host
+		config.ConnConfig.User = role
 	}
 	if config.BeforeConnect != nil {
 		err = config.BeforeConnect(ctx, config.ConnConfig)

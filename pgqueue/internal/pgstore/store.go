@@ -20,13 +20,13 @@ import (
 // Config says where a queue is.
 type Config struct {
 	Pool   *pgxpool.Pool
-	Schema string // which has the tables
+	Schema string // holds the queue's tables
 	Queue  string
 
 	// Listen, if not nil, is for the connection that listens.
 	Listen *pgx.ConnConfig
 
-	commitsEarly bool // Prepare has found synchronous_commit off
+	commitsEarly bool // synchronous_commit was off when Prepare ran
 }
 
 // Store is one process's access to one queue.
@@ -35,11 +35,12 @@ type Store struct {
 	settings store.Settings
 	sql      statements
 
-	sender    string        // tells this store's batches from all others
-	answered  atomic.Uint64 // the number of the latest batch that is known to have ended
-	clearWait atomic.Pointer[clearWait]
-	folding   atomic.Bool
-	isStrict  atomic.Bool // the pool's default isolation level is above read committed
+	sender        string        // a random name by which the server recognizes this Store's batches
+	answered      atomic.Uint64 // the number of the latest batch that is known to have ended
+	clearWait     atomic.Pointer[clearWait]
+	reconnectedAt atomic.Int64 // in Unix seconds
+	folding       atomic.Bool
+	isStrict      atomic.Bool // the pool's default isolation level is above read committed
 }
 
 var _ store.Store = (*Store)(nil)
@@ -51,7 +52,8 @@ func New(config Config, settings store.Settings) *Store {
 	return s
 }
 
-// statements name the schema, since a caller's search path may not.
+// statements holds the SQL with the schema in every name, because a caller's search path
+// may not lead there.
 type statements struct {
 	write, complete, apply, clear, exchange, claims, extend, listen, fold, trim string
 	get, newest, pending, letters, running, state                               string
@@ -80,10 +82,11 @@ func query(ctx context.Context, pool *pgxpool.Pool, sql string, args []any, scan
 	return explain(pool.SendBatch(ctx, &batch).Close())
 }
 
-// takeTurn is query for the functions that check the isolation level themselves.
-// On most pools that saves a statement for each call.
+// takeTurn is query for the functions that refuse any level but read committed. It sets the
+// level only after one has refused the pool's default, which on most pools saves a
+// statement.
 func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) (err error) {
-	defer func() { reconnectIfReadOnly(s.Pool, err) }()
+	defer func() { s.reconnectIfReadOnly(err) }()
 	if !s.isStrict.Load() {
 		rows, _ := s.Pool.Query(ctx, sql, args...) // rows has the error
 		defer rows.Close()
@@ -95,11 +98,15 @@ func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(
 	return query(ctx, s.Pool, sql, args, scan)
 }
 
-// reconnectIfReadOnly follows a write. In a failover the database's address can lead to
-// a standby for a moment, and the pool would keep its connections to that for an hour.
-func reconnectIfReadOnly(pool *pgxpool.Pool, err error) {
-	if sqlState(err) == readOnly {
-		pool.Reset()
+// reconnectIfReadOnly drops the pool's connections, at most once a second, if err says that
+// the server is read-only. In a failover the database's address can lead to a standby for a
+// moment, and the pool would keep its connections to that for an hour.
+func (s *Store) reconnectIfReadOnly(err error) {
+	if sqlState(err) != readOnly {
+		return
+	}
+	if now := time.Now().Unix(); s.reconnectedAt.Swap(now) != now {
+		s.Pool.Reset()
 	}
 }
 
@@ -127,7 +134,7 @@ func into(destinations ...any) func(pgx.Row) error {
 // instant is a reading of the queue's clock for one call.
 type instant struct {
 	micros *int64        // nil if the server reads its own
-	rest   time.Duration // what micros leaves out
+	rest   time.Duration // the fraction of a microsecond that micros drops
 }
 
 func (s *Store) now() instant {
@@ -139,7 +146,7 @@ func (s *Store) now() instant {
 	return instant{&micros, now.Sub(time.UnixMicro(micros))}
 }
 
-// wait returns what the server must add to its now, so that nothing is early.
+// wait converts a delay to microseconds, rounded up so that nothing starts early.
 func (i instant) wait(d time.Duration) int64 { return store.Micros(d + i.rest) }
 
 // timeOrZero reads a time that may be null.

@@ -13,8 +13,8 @@ import (
 // noLetterLimit keeps delayqueue_exchange from deleting letters, which it would not report.
 const noLetterLimit int64 = math.MaxInt64
 
-// trimSQL deletes up to 256 of the letters beyond $2. An exchange adds at most 128,
-// so the count also falls to a limit that was lowered.
+// trimSQL deletes up to 256 of the oldest letters beyond MaxDead, which is $2. An exchange
+// adds at most 128, so the count also falls to a limit that was lowered.
 const trimSQL = `
 	WITH deleted AS (
 		DELETE FROM @dead WHERE queue = $1 AND seq = ANY (ARRAY(

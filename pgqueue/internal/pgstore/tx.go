@@ -12,7 +12,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// These take and return only what every driver of database/sql can carry.
+// These statements use no arrays, so that any driver of database/sql can run them.
 const (
 	writeSQL    = `SELECT @write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`
 	completeSQL = `SELECT @complete($1, $2, $3, $4)`
@@ -47,7 +47,7 @@ func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
 		if caller == nil || caller == (*sql.Tx)(nil) { // which a failed BeginTx returns
 			return errNoTx
 		}
-		// On an error, GORM's QueryRowContext can return a row that panics.
+		// Not QueryRowContext: on an error, GORM's can return a row that panics.
 		rows, err := caller.QueryContext(ctx, statement, args...)
 		if err == nil {
 			err = cmp.Or(scanEach(rows, scan), rows.Close())

@@ -11,13 +11,13 @@ import (
 
 const applySQL = `SELECT @apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`
 
-// writeKinds has those that delayqueue_make knows.
+// writeKinds has each kind's name in delayqueue_make. Clear has a function of its own.
 var writeKinds = map[store.WriteKind]string{
 	store.Schedule: "schedule", store.Reschedule: "reschedule", store.Cancel: "cancel",
 	store.Requeue: "requeue", store.DeleteDead: "delete letter", store.Pause: "pause", store.Resume: "resume",
 }
 
-// results has the answers of the functions that do not mean success.
+// results translates the refusals of the SQL functions. Any other answer is a success.
 var results = map[string]store.Result{
 	"exists":    {Refusal: delayqueue.ErrExists},
 	"full":      {Refusal: delayqueue.ErrFull},
@@ -27,8 +27,9 @@ var results = map[string]store.Result{
 
 // Apply implements [store.Store].
 func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Result, err error) {
-	// A batch that got no answer may still arrive, so the next one fences it off. That costs a
-	// row, which is why other batches do not.
+	// A batch that got no answer may still reach the server. So the next one stores its
+	// number, as a fence that makes the server drop older batches. Other batches skip that
+	// write.
 	fence := s.answered.Load() != batch.Number-1
 
 	// A Clear gets a call to itself.
@@ -42,7 +43,7 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Resu
 	}
 	if err != nil {
 		if ctx.Err() == nil && sqlState(err) == lockNotAvailable {
-			return []store.Result{{Blocked: true}}, nil // all is undone, also any fence
+			return []store.Result{{Blocked: true}}, nil // the call was rolled back with its fence, so s.answered stays
 		}
 		return nil, err
 	}
@@ -56,9 +57,7 @@ func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []s
 	arguments := append([]any{format, s.Queue, now.micros, s.settings.MaxPending, s.sender, number, fence}, columnsOf(writes, now)...)
 	var answers []string
 	err := s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
-	// A lock timeout that fires just as the lock is granted arrives as a canceled statement.
-	// That is rare, so an error that keeps coming is the server's statement_timeout.
-	for tries := 1; tries < 4 && sqlState(err) == queryCanceled && ctx.Err() == nil; tries++ {
+	for tries := 1; tries < 4 && mayBeLockTimeout(err) && ctx.Err() == nil; tries++ {
 		err = s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
 	}
 	made := make([]store.Result, len(answers))
@@ -86,7 +85,7 @@ func columnsOf(writes []store.Write, now instant) []any {
 		}
 		kinds, ids, follows = append(kinds, writeKinds[w.Kind]), append(ids, id), append(follows, w.Follows)
 		if onlyCancels {
-			continue // they read no other array, and sending those takes a tenth of their time
+			continue // a cancel needs no other array, and leaving them out saves a tenth of its time
 		}
 		micros, isWait := timeOf(w, now)
 		times, fromNow, letters = append(times, micros), append(fromNow, isWait), append(letters, letter)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,8 +31,9 @@ type consumer struct {
 
 	told knowledge
 
-	// These keep one spell of trouble to one line in the log.
-	warnedOfWait, warnedOfRoom atomic.Bool
+	// These keep lasting trouble from flooding the log.
+	warnedOfWait   atomic.Bool
+	warnedOfRoomAt time.Time // exchanging guards it
 }
 
 // NewConsumer implements [store.Store].
@@ -47,11 +49,9 @@ func (r *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 		r.pace.makeWay(ctx)
 	}
 
-	answer, err := r.tryExchange(ctx, &request, false)
+	answer, err := r.tryExchange(ctx, &request, nil)
 	if isFull(err) {
 		answer, err = r.exchangeWithLessRoom(ctx, request, err)
-	} else if err == nil {
-		r.warnedOfRoom.Store(false)
 	}
 	if err != nil {
 		return store.Answer{}, err
@@ -61,12 +61,13 @@ func (r *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	return answer, nil
 }
 
-func (r *consumer) tryExchange(ctx context.Context, request *store.Request, onlySuccesses bool) (answer store.Answer, err error) {
+// tryExchange leaves out the outcomes of the blocked leases.
+func (r *consumer) tryExchange(ctx context.Context, request *store.Request, blocked []store.Lease) (answer store.Answer, err error) {
 	defer r.warnOfLongWait()()
 	err = r.inTransaction(ctx, len(request.Outcomes), func(c *change) {
 		switch {
 		case request.Number > r.number:
-			answer = c.exchange(request, onlySuccesses)
+			answer = c.exchange(request, blocked)
 		case request.Number == r.number:
 			answer = c.answerAgain(&r.answer)
 		default:
@@ -74,36 +75,6 @@ func (r *consumer) tryExchange(ctx context.Context, request *store.Request, only
 		}
 	})
 	return answer, err
-}
-
-// exchangeWithLessRoom does what it can on a full database, where only successes make
-// room. It claims fewer items, or none. If that is not enough, it leaves the other outcomes
-// for later, since a retry or a dead letter can take more room than its claim did.
-func (r *consumer) exchangeWithLessRoom(ctx context.Context, request store.Request, full error) (answer store.Answer, err error) {
-	wanted, onlySuccesses := request.Wanted, false
-	for err = full; isFull(err) && (request.Wanted > 0 || !onlySuccesses); {
-		if request.Wanted > 0 {
-			request.Wanted /= 2
-		} else {
-			request.Wanted, onlySuccesses = wanted, true
-		}
-		answer, err = r.tryExchange(ctx, &request, onlySuccesses)
-	}
-	if err != nil {
-		return answer, err
-	}
-	// The engine is to poll for what was left undone, and not to spin.
-	answer.PassedOver = true
-	if request.Wanted == 0 {
-		answer.NextDue = time.Time{}
-	}
-	if onlySuccesses {
-		answer.NextLapse = time.Time{}
-	}
-	if (request.Wanted == 0 || onlySuccesses) && !r.warnedOfRoom.Swap(true) {
-		r.log.Warn("sqlitequeue: due items or the results of attempts have to wait for room", "error", full)
-	}
-	return answer, nil
 }
 
 // warnOfLongWait logs why a call hangs, once it has hung long enough to endanger leases.
@@ -124,12 +95,11 @@ func (r *consumer) warnOfLongWait() (ended func()) {
 
 func leftDueItems(a *store.Answer) bool { return !a.NextDue.IsZero() && !a.NextDue.After(a.Now) }
 
-func (c *change) exchange(request *store.Request, onlySuccesses bool) (a store.Answer) {
-	a.Stored = make([]bool, len(request.Outcomes))
+func (c *change) exchange(request *store.Request, blocked []store.Lease) (a store.Answer) {
+	a.Stored, a.Blocked = make([]bool, len(request.Outcomes)), blocked
 	for i := range request.Outcomes {
 		o := &request.Outcomes[i]
-		if onlySuccesses && o.Kind != store.Succeed {
-			a.Blocked = append(a.Blocked, o.Lease)
+		if slices.Contains(blocked, o.Lease) {
 			continue
 		}
 		state := c.settle(o)
@@ -139,7 +109,7 @@ func (c *change) exchange(request *store.Request, onlySuccesses bool) (a store.A
 		}
 	}
 	a.LettersDeleted = c.trimLetters()
-	if !request.TakeBackUpTo.IsZero() && !onlySuccesses { // taking a lease back can need room too
+	if !request.TakeBackUpTo.IsZero() {
 		a.TakenBack = c.takeBack(min(request.TakeBackUpTo.UnixMicro(), time.Now().UnixMicro()))
 	}
 

@@ -100,7 +100,7 @@ func (k *knowledge) noteAnswer(a *store.Answer) {
 	defer k.mu.Unlock()
 	k.outlook = outlook{microsOf(a.NextDue), microsOf(a.NextLapse)}
 	if a.PassedOver {
-		k.due = store.OldestMicros // the engine polls, and what was passed over is no news
+		k.outlook = outlook{store.OldestMicros, store.OldestMicros} // the engine polls, and what was passed over is no news
 	}
 }
 

@@ -33,10 +33,8 @@ func (u userTx) inChange(ctx context.Context, reserved int, work func(*change)) 
 	if u.tx == nil {
 		return errNilTx
 	}
-	// SQLite may roll back by itself, as on a full disk. database/sql does not notice, and each
-	// later statement would commit alone. BEGIN succeeds only if no transaction is open.
-	if _, err := u.tx.ExecContext(ctx, `BEGIN; ROLLBACK`); err == nil {
-		return errRolledBack
+	if err := u.checkIsOpen(ctx); err != nil {
+		return err
 	}
 	var c *change
 	// Goroutines that share a transaction must not share a prepared statement.
@@ -58,6 +56,19 @@ func (u userTx) inChange(ctx context.Context, reserved int, work func(*change)) 
 	// early: it begins by taking the write lock, and so waits for this transaction to end.
 	u.announce(c.soonest)
 	return nil
+}
+
+// checkIsOpen fails if SQLite has rolled the transaction back by itself, as it may on a
+// full disk. database/sql does not notice that, and each later statement would commit alone.
+func (u userTx) checkIsOpen(ctx context.Context) error {
+	steady := context.WithoutCancel(ctx) // an interrupt could itself end the transaction
+	if _, err := u.tx.ExecContext(steady, `BEGIN`); says(err, "within a transaction") {
+		return nil
+	} else if err != nil {
+		return u.explainInTx(err)
+	}
+	_, err := u.tx.ExecContext(steady, `ROLLBACK`)
+	return errors.Join(errRolledBack, err)
 }
 
 // Write implements [store.Tx].
