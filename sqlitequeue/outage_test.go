@@ -206,17 +206,24 @@ func TestAFailureThatFindsNoRoomDoesNotStopTheSuccesses(t *testing.T) {
 func TestALargeOutcomeThatFindsNoRoomHoldsUpNoSmallOne(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
 	db := w.pool(1, usual)
-	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{Backoff: delayqueue.StepBackoff(time.Hour)}})
+	failed := make(chan struct{}, 10)
+	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{Backoff: func(int) time.Duration { failed <- struct{}{}; return time.Hour }}})
 	items := queuetest.Numbered(10, past)
-	items[0].Value = strings.Repeat("v", 200_000)
+	items[4].Value = strings.Repeat("v", 200_000)
 	require.NoError(t, q.Restore(w.ctx, items))
 	w.run(q, s.Handle)
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 10, Running: 10})
 
 	conn := queuetest.Must(db.Conn(w.ctx))(t) // so that the outcomes gather
 	queuetest.Must(conn.ExecContext(w.ctx, `VACUUM; PRAGMA max_page_count = 1`))(t)
+	calls := make(map[string]*queuetest.Call)
 	for range items {
-		queuetest.Receive(t, s.Calls).End(queuetest.ErrFailed)
+		call := queuetest.Receive(t, s.Calls)
+		calls[call.ID] = call
+	}
+	for _, it := range items {
+		calls[it.ID].End(queuetest.ErrFailed)
+		queuetest.Receive(t, failed)
 	}
 	require.NoError(t, conn.Close())
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 10, Running: 1, Pending: 9, Failed: 9, Retried: 9})
