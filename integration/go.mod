@@ -18,10 +18,10 @@ require (
 	github.com/mattn/go-sqlite3 v1.14.53
 	github.com/ncruces/go-sqlite3 v0.38.0
 	github.com/redis/go-redis/v9 v9.22.0
-	github.com/delayqueue/delayqueue v0.0.0-20261231073151-74e8b9197521
-	github.com/delayqueue/delayqueue/pgqueue v0.0.0-20261231073151-74e8b9197521
-	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231073151-74e8b9197521
-	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0-20261231073151-74e8b9197521
+	github.com/delayqueue/delayqueue v0.0.0-20261231080934-b9ed5be42a38
+	github.com/delayqueue/delayqueue/pgqueue v0.0.0-20261231080934-b9ed5be42a38
+	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231080934-b9ed5be42a38
+	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0-20261231080934-b9ed5be42a38
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/protobuf v1.36.11
 	gorm.io/driver/postgres v1.6.3
