@@ -40,6 +40,8 @@ var commonWorkloads = []workload{
 	{"schedule/1", compared(scheduleFrom(1))},
 	{"schedule/50", compared(scheduleFrom(manyCallers))},
 	{"cancel", compared(cancelAtRandom)},
+	{"override", ofOurs(override)},
+	{"one-id", ofOurs(oneID)},
 	{"drain", compared(drain)},
 	{"tx/1", compared(timeAddedToOrder)},
 	{"tx/16", compared(ordersWithItems)},
