@@ -29,15 +29,35 @@ func (w *writer) setAsideLocked(r *request) {
 		w.endLocked(r)
 		return
 	}
-	shortest := firstBlockedWait + time.Duration(w.blocked)*blockedWaitPerWrite
-	w.blocked++
-	time.AfterFunc(rules.Doubling(shortest, max(shortest, passedOverPoll), r.blocks), func() {
+	shortest := firstBlockedWait + time.Duration(len(w.blocked))*blockedWaitPerWrite
+	w.blocked[r] = time.AfterFunc(rules.Doubling(shortest, max(shortest, passedOverPoll), r.blocks), func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.blocked--
+		delete(w.blocked, r)
 		w.waiting = append(w.waiting, r)
 		w.sendInBackground(w.nextBatchLocked())
 	})
+}
+
+// unblocked implements [store.Settings.Unblocked].
+func (q *Queue[T]) unblocked(id string) {
+	q.writer.mu.Lock()
+	for r, timer := range q.writer.blocked {
+		if r.unsent[0].Item.ID == id && timer.Stop() {
+			timer.Reset(0)
+		}
+	}
+	q.writer.mu.Unlock()
+
+	q.mu.Lock()
+	c := q.consumer
+	q.mu.Unlock()
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.unblockAt = time.Now() // which also makes an exchange for the sake of a claim
+		c.notify()
+	}
 }
 
 func (w *writer) blockedError(cause error) error {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -15,12 +16,13 @@ import (
 // to the store.
 type Queue[T any] struct {
 	caller
-	name   string
-	place  string // what the log calls the store
-	opts   Options[T]
-	clock  queueClock
-	store  store.Store
-	writer *writer
+	name       string
+	place      string // what the log calls the store
+	opts       Options[T]
+	clock      queueClock
+	store      store.Store
+	writer     *writer
+	closeStore func() // may be nil
 
 	closed  atomic.Bool
 	lastErr atomic.Pointer[delayqueue.HandlerError]
@@ -41,6 +43,7 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	var q *Queue[T]
 	opened, err := driver.Open(store.Settings{
 		Clock:        resolved.Clock,
 		MaxPending:   resolved.MaxPending,
@@ -48,20 +51,22 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 		Lease:        resolved.Lease,
 		Timeout:      resolved.Timeout,
 		PollInterval: resolved.PollInterval,
+		Unblocked:    func(id string) { q.unblocked(id) },
 	})
 	if err != nil {
 		return nil, err
 	}
 	calls := caller{pkg: pkg, goroutines: make(goroutinePool)}
-	q := &Queue[T]{
-		caller:  calls,
-		name:    driver.Queue,
-		place:   cmp.Or(driver.Place, "the server"),
-		opts:    resolved,
-		clock:   newQueueClock(resolved.Clock),
-		store:   opened,
-		writer:  &writer{caller: calls, store: opened, gathers: driver.GathersWrites},
-		changed: make(chan struct{}),
+	q = &Queue[T]{
+		caller:     calls,
+		name:       driver.Queue,
+		place:      cmp.Or(driver.Place, "the server"),
+		opts:       resolved,
+		clock:      newQueueClock(resolved.Clock),
+		store:      opened,
+		writer:     &writer{caller: calls, store: opened, gathers: driver.GathersWrites, blocked: make(map[*request]*time.Timer)},
+		changed:    make(chan struct{}),
+		closeStore: driver.Close,
 	}
 	if q.opts.Codec == nil {
 		q.opts.Codec = newJSONCodec[T]()

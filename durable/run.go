@@ -66,6 +66,9 @@ func (q *Queue[T]) Close() error {
 		c.abandonWorkers()
 		<-c.done
 	}
+	if q.closeStore != nil {
+		q.closeStore()
+	}
 	return nil
 }
 

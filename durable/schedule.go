@@ -144,9 +144,11 @@ func (q *Queue[T]) Cancel(ctx context.Context, id string) (bool, error) {
 	return remove(ctx, q.writer, store.Cancel, id)
 }
 
-// Clear cancels every item in one step, as [Queue.Cancel] would, and returns how many were
-// pending. Dead letters stay. On SQLite and PostgreSQL its cost grows with the queue. It
-// waits for any open transaction that has changed a pending item.
+// Clear cancels every item, as [Queue.Cancel] would, and returns how many were pending. Dead
+// letters stay. On SQLite and PostgreSQL its cost grows with the queue.
+//
+// It is one step, except for pending items that open transactions hold on PostgreSQL. It
+// cancels each of those when it gets its turn, and returns after the last.
 func (q *Queue[T]) Clear(ctx context.Context) (int, error) {
 	return q.writer.apply(ctx, store.Write{Kind: store.Clear})
 }

@@ -27,11 +27,11 @@ type writer struct {
 	waiting     []*request // oldest first; may include some whose callers have left
 	departures  int        // callers that have given up since their requests were last removed from w.waiting
 	inFlight    *batch
-	batches     uint64        // sent so far
-	lastCallers int           // in the latest batch
-	buffer      []store.Write // empty, for the next batch
-	blocked     int           // requests that are set aside
-	waking      int           // callers that have an answer but have not run since; see wokeLocked
+	batches     uint64                   // sent so far
+	lastCallers int                      // in the latest batch
+	buffer      []store.Write            // empty, for the next batch
+	blocked     map[*request]*time.Timer // requests that are set aside, and what puts them back
+	waking      int                      // callers that have an answer but have not run since; see wokeLocked
 }
 
 // request is the writes of one caller.
@@ -42,6 +42,7 @@ type request struct {
 	sending  int    // how many are
 	hasLeft  bool   // its caller no longer waits
 	isWaking bool   // it counts in the writer's waking
+	isClear  bool   // the unsent writes cancel what a Clear had to leave
 
 	// How often in a row, and since when, the first unsent write has been blocked.
 	blocks       int
@@ -250,7 +251,15 @@ func (r *request) answerLocked(results []store.Result, err error) (more bool) {
 	r.batch, r.unsent, r.err = nil, r.unsent[len(results):], err
 	failed := err != nil
 	for i := 0; i < len(results) && !failed; i++ {
-		r.cleared, r.err, r.blocks = results[i].Cleared, results[i].Refusal, 0
+		r.cleared, r.err, r.blocks = r.cleared+results[i].Removed, results[i].Refusal, 0
+		if r.isClear && r.err == nil {
+			r.cleared++
+		} else if r.isClear && errors.Is(r.err, delayqueue.ErrNotFound) {
+			r.err = nil
+		}
+		for _, id := range results[i].LeftToCancel {
+			r.isClear, r.unsent = true, append(r.unsent, store.Write{Kind: store.Cancel, Item: store.Item{ID: id}})
+		}
 		failed = r.err != nil && !errors.Is(r.err, delayqueue.ErrExists)
 	}
 	return !failed && len(r.unsent) > 0

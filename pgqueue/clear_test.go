@@ -1,6 +1,7 @@
 package pgqueue_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -11,26 +12,45 @@ import (
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
-func TestAClearThatWaitsHoldsUpNoOtherIDAndIsOneStep(t *testing.T) {
-	w, clears := newWorld(t), &callCounter{function: "clear"}
-	q := w.queueOn(w.Pool(clears.watch), options{})
-	w.schedule(q, future, "before", "held", "after")
-	tx, s := w.hold(q, "held"), w.run(q)
+func TestAClearThatWaitsHoldsUpNoOtherIDAndMissesNothing(t *testing.T) {
+	w := newWorld(t)
+	q := w.queue(options{})
+	w.schedule(q, future, "free", "moved", "replaced", "canceled")
+	tx, s := w.hold(q, "canceled"), w.run(q)
+	require.NoError(t, q.PgxTx(tx).RescheduleAt(w.ctx, "moved", future))
+	require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, "replaced", "", future))
 
 	var cleared int
 	done := inBackground(func() (err error) { cleared, err = q.Clear(w.ctx); return err })
-	clears.awaitMore(t, 2)
-	require.NoError(t, q.Reschedule(w.ctx, "before", 0))
-	s.Expect("before").End(nil)
-	require.NoError(t, w.hold(q, "after").Rollback(w.ctx))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Pending: 3, Canceled: 1})
+	w.schedule(q, past, "due")
+	s.Expect("due").End(nil)
 	w.schedule(q, future, "new")
-	assert.Equal(t, []string{"held", "after", "new"}, w.pendingIDs(q))
 	assert.Empty(t, done)
 
-	require.NoError(t, tx.Rollback(w.ctx))
+	require.NoError(t, tx.Commit(w.ctx))
 	require.NoError(t, queuetest.Receive(t, done))
 	assert.Equal(t, 3, cleared)
-	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Succeeded: 1, Canceled: 3})
+	assert.Equal(t, []string{"new"}, w.pendingIDs(q))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 7, Pending: 1, Succeeded: 1, Replaced: 1, Canceled: 4})
+}
+
+func TestAClearCancelsMoreHeldItemsThanFitABatch(t *testing.T) {
+	w, clears := newWorld(t), &callCounter{statements: []string{"held ids"}}
+	q, items := w.queueOn(w.Pool(clears.watch), options{}), queuetest.Numbered(300, future)
+	for i := range items {
+		items[i].ID += strings.Repeat("\x00\xff\"", 300)
+	}
+	require.NoError(t, q.Restore(w.ctx, items))
+	tx := w.hold(q, queuetest.IDs(items)...)
+
+	var cleared int
+	done := inBackground(func() (err error) { cleared, err = q.Clear(w.ctx); return err })
+	w.await("it has passed them over", func() bool { return clears.Load() > 0 })
+	require.NoError(t, tx.Rollback(w.ctx))
+	require.NoError(t, queuetest.Receive(t, done))
+	assert.Equal(t, 300, cleared)
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 300, Canceled: 300})
 }
 
 func TestClearEndsTheRetriesOfARunWithoutWaitingForItsHandler(t *testing.T) {
@@ -46,69 +66,16 @@ func TestClearEndsTheRetriesOfARunWithoutWaitingForItsHandler(t *testing.T) {
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Canceled: 1, Failed: 1})
 }
 
-// While a statement waits for a lock, it keeps those that it has.
-func TestAClearWaitsForOpenTransactionsOutsideTheServer(t *testing.T) {
-	w, clears := newWorld(t), &callCounter{function: "clear"}
-	require.NoError(t, site.Admin(w.ctx, "ALTER ROLE "+w.Schema.Name+" SET deadlock_timeout = 1; ALTER ROLE "+w.Schema.Name+" SET log_lock_waits = on"))
-	q := w.queueOn(w.Pool(clears.watch), options{})
-	w.schedule(q, future, "a", "b", "c", "d")
-	holders := []pgx.Tx{w.hold(q, "a", "b"), w.hold(q, "c")}
-
-	done := inBackground(func() error { _, err := q.Clear(w.ctx); return err })
-	for _, tx := range holders {
-		clears.awaitMore(t, 2)
-		var xid string
-		require.NoError(t, tx.QueryRow(w.ctx, `SELECT pg_current_xact_id()::text`).Scan(&xid))
-		assert.NotContains(t, site.Log(), "on transaction "+xid+" ")
-		assert.Empty(t, done)
-		require.NoError(t, tx.Rollback(w.ctx))
-	}
-	require.NoError(t, queuetest.Receive(t, done))
-	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Canceled: 4})
-}
-
-func TestAClearStartsOverForATransactionThatCameLater(t *testing.T) {
-	w, clears := newWorld(t), &callCounter{function: "clear"}
-	q := w.queueOn(w.Pool(clears.watch), options{})
-	w.schedule(q, future, "a", "b", "c")
-	first := w.hold(q, "a")
-	done := inBackground(func() error { _, err := q.Clear(w.ctx); return err })
-	clears.awaitMore(t, 1)
-
-	later := w.hold(q, "b")
-	require.NoError(t, first.Rollback(w.ctx))
-	clears.awaitMore(t, 2)
-	assert.Equal(t, []string{"a", "b", "c"}, w.pendingIDs(q))
-	require.NoError(t, later.Commit(w.ctx))
-	require.NoError(t, queuetest.Receive(t, done))
-	w.awaitStats(q, delayqueue.Stats{Scheduled: 3, Canceled: 3})
-}
-
 func TestAClearWaitsOutALockOnTheTable(t *testing.T) {
-	w, clears := newWorld(t), &callCounter{function: "clear"}
-	q := w.queueOn(w.Pool(clears.watch), options{})
+	w := newWorld(t)
+	q := w.queue(options{})
 	w.schedule(q, future, "a")
 	tx := w.begin(pgx.ReadCommitted)
 	queuetest.Must(tx.Exec(w.ctx, `LOCK delayqueue_items`))(t)
 
 	done := inBackground(func() error { _, err := q.Clear(w.ctx); return err })
-	clears.awaitMore(t, 1)
+	w.awaitLockWait("relation")
 	require.NoError(t, tx.Rollback(w.ctx))
 	require.NoError(t, queuetest.Receive(t, done))
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Canceled: 1})
-}
-
-// Otherwise an id that goes from one transaction to the next would never be free.
-func TestAClearRemembersWhoHeldAnID(t *testing.T) {
-	w := newWorld(t)
-	q := w.queue(options{})
-	w.schedule(q, future, "a")
-	const try = `SELECT coalesce(holders[1], 'none') FROM delayqueue_clear(1, 'test', 'sender', 1, false, $1, $2)`
-	first := w.hold(q, "a")
-	holders := w.Rows(try, nil, nil)
-	assert.Equal(t, holders, w.Rows(try, `{a}`, holders))
-
-	require.NoError(t, first.Rollback(w.ctx))
-	w.hold(q, "a")
-	assert.Equal(t, []string{"none"}, w.Rows(try, `{a}`, holders), "it has joined the queue for the lock")
 }

@@ -23,7 +23,7 @@ func (w *world) connections(application string) []string {
 
 func (w *world) awaitListening() {
 	w.await("a connection listens", func() bool {
-		return len(w.Rows(`SELECT FROM pg_stat_activity WHERE usename = current_user AND state = 'idle' AND query LIKE '%\_listen(%'`)) > 0
+		return len(w.Rows(`SELECT FROM pg_stat_activity WHERE usename = current_user AND state = 'idle' AND query LIKE 'LISTEN %'`)) > 0
 	})
 }
 
@@ -79,7 +79,10 @@ func TestOnlyItemsThatAPollCouldMissAreAnnounced(t *testing.T) {
 	producer := queuetest.Must(w.OpenOn(w.Pool(), "test", options{}))(t)
 	conn := queuetest.Must(newPool(t, site.DirectURL(w.Schema.Name)).Acquire(w.ctx))(t)
 	defer conn.Release()
-	queuetest.Must(conn.Exec(w.ctx, `SELECT delayqueue_listen('test')`))(t)
+	stop := queuetest.Run(t, producer, queuetest.Succeed) // to learn the channel's name
+	w.awaitListening()
+	queuetest.Must(conn.Exec(w.ctx, w.Rows(`SELECT query FROM pg_stat_activity WHERE usename = current_user AND query LIKE 'LISTEN %'`)[0]))(t)
+	stop()
 	expect := func(at time.Time) {
 		t.Helper()
 		assert.Equal(t, strconv.FormatInt(at.UnixMicro(), 10), queuetest.Must(conn.Conn().WaitForNotification(w.ctx))(t).Payload)
@@ -103,7 +106,7 @@ func TestOnlyItemsThatAPollCouldMissAreAnnounced(t *testing.T) {
 
 func TestAnIdleConsumerMakesOneCallForEachPollAndWritesNothing(t *testing.T) {
 	const poll, polls = 50 * time.Millisecond, 10
-	w, exchanges := newWorld(t), &callCounter{function: "exchange"}
+	w, exchanges := newWorld(t), exchangeCounter()
 	q := w.queueOn(w.Pool(exchanges.watch), options{PollInterval: poll})
 	w.schedule(q, future, "a")
 	w.run(q)
@@ -122,13 +125,13 @@ func TestEveryQueryModeCarriesAnyBytes(t *testing.T) {
 			const odd = "\x00\xff'\"\\{,}NULL"
 			w := newWorld(t)
 			pool := w.Pool(func(c *pgxpool.Config) { c.ConnConfig.DefaultQueryExecMode = mode })
-			w.useEveryFunction(pool, w.queueOn(pool, options{Codec: queuetest.Verbatim{}, Lease: shortLease, Retry: oneAttempt}), odd)
+			w.useEveryStatement(pool, w.queueOn(pool, options{Codec: queuetest.Verbatim{}, Lease: shortLease, Retry: oneAttempt}), odd)
 		})
 	}
 }
 
-// useEveryFunction needs an empty queue with shortLease and oneAttempt.
-func (w *world) useEveryFunction(pool *pgxpool.Pool, q *queue, text string) {
+// useEveryStatement needs an empty queue with shortLease and oneAttempt.
+func (w *world) useEveryStatement(pool *pgxpool.Pool, q *queue, text string) {
 	want := item{ID: text, Value: text, Topic: text, DueAt: past, Attempt: 1}
 	require.NoError(w, q.Pause(w.ctx))
 	require.NoError(w, pgx.BeginFunc(w.ctx, pool, func(tx pgx.Tx) error {

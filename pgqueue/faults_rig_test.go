@@ -72,7 +72,7 @@ func (s *faultSite) restartServer() { s.RestartServer(s.primary) }
 
 const (
 	clients   = "pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
-	listeners = clients + " AND query LIKE '%delayqueue_listen%' AND state = 'idle'"
+	listeners = clients + " AND query LIKE 'LISTEN %' AND state = 'idle'"
 )
 
 func (s *faultSite) terminateBackends() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/delayqueue/delayqueue/internal/tests/faulttest"
 	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
 func TestCommon(t *testing.T) {
@@ -65,6 +66,21 @@ func TestClientsFindAPromotedStandbyByThemselves(t *testing.T) {
 	r := faulttest.Start(t, direct(t, url), faulttest.AllLong)
 	r.Meet(func() { r.RestartServer(takeover{s}) })
 	assert.Zero(t, r.Finish().Repeats)
+}
+
+func TestAKillInTheMiddleOfAnUpgradeLeavesFormat1Whole(t *testing.T) {
+	w := newWorld(t)
+	db := w.newFormat1()
+	before, tx := db.structure(), queuetest.Must(db.own.DB.BeginTx(w.ctx, nil))(t)
+	queuetest.Must(tx.ExecContext(w.ctx, `SELECT FROM delayqueue_receipts`))(t) // the last table that the upgrade changes
+
+	const upgrader = ` FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`
+	faulttest.KillWhileOpening(t, db.url, func() bool { return len(db.own.Rows(`SELECT`+upgrader)) > 0 })
+	db.own.Exec(`SELECT pg_terminate_backend(pid)` + upgrader) // or the server would finish by itself
+	w.await("the server has rolled back", func() bool { return len(db.own.Rows(`SELECT`+upgrader)) == 0 })
+	assert.NoError(t, tx.Rollback())
+	assert.Equal(t, before, db.structure())
+	db.assertDrains()
 }
 
 func TestFaultsInRandomOrder(t *testing.T) {

@@ -3,7 +3,6 @@ package pgqueue_test
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -126,6 +125,14 @@ func (w *world) awaitRenewal() {
 	w.await("the lease is renewed", func() bool { return leaseEnd() != first })
 }
 
+// awaitLockWait returns once a connection of the test waits for this kind of lock.
+func (w *world) awaitLockWait(kind string) {
+	w.Helper()
+	w.await("it waits for a lock", func() bool {
+		return len(w.Rows(`SELECT FROM pg_stat_activity WHERE usename = current_user AND wait_event = $1`, kind)) > 0
+	})
+}
+
 // inBackground starts a call that is expected to wait.
 func inBackground(call func() error) <-chan error {
 	result := make(chan error, 1)
@@ -133,11 +140,13 @@ func inBackground(call func() error) <-chan error {
 	return result
 }
 
-// callCounter counts a pool's finished calls of the function clear or exchange.
+// callCounter counts how often a pool has run any of some of the store's statements.
 type callCounter struct {
-	function string
+	statements []string
 	atomic.Int64
 }
+
+func exchangeCounter() *callCounter { return &callCounter{statements: []string{"claim", "cycle"}} }
 
 func (c *callCounter) watch(config *pgxpool.Config) { config.ConnConfig.Tracer = c }
 
@@ -145,15 +154,27 @@ func (c *callCounter) watch(config *pgxpool.Config) { config.ConnConfig.Tracer =
 func (c *callCounter) awaitMore(t *testing.T, n int64) {
 	t.Helper()
 	want := c.Load() + n + 1
-	queuetest.Await(t, "more calls of "+c.function, func() bool { return c.Load() >= want })
+	queuetest.Await(t, "more calls", func() bool { return c.Load() >= want })
 }
 
-func (c *callCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	return context.WithValue(ctx, c, data.SQL)
-}
-
-func (c *callCounter) TraceQueryEnd(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryEndData) {
-	if strings.Contains(fmt.Sprint(ctx.Value(c)), "delayqueue_"+c.function+"(") {
-		c.Add(1)
+func (c *callCounter) TraceBatchQuery(_ context.Context, _ *pgx.Conn, data pgx.TraceBatchQueryData) {
+	for _, statement := range c.statements {
+		if strings.HasPrefix(data.SQL, label(statement)) {
+			c.Add(1)
+		}
 	}
 }
+
+func (*callCounter) TraceBatchStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceBatchStartData) context.Context {
+	return ctx
+}
+
+func (*callCounter) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return ctx
+}
+
+func (*callCounter) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData) {}
+func (*callCounter) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+// label is how the text of one of the store's statements begins.
+func label(statement string) string { return "/* delayqueue: " + statement + " */" }

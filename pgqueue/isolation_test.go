@@ -48,7 +48,7 @@ func TestTransactionsOnOtherIDsNeitherWaitNorFail(t *testing.T) {
 		for i, tx := range []pgx.Tx{first, second, first, second} {
 			require.NoError(w, q.PgxTx(tx).Schedule(w.ctx, fmt.Sprint(i), "", time.Hour))
 			w.schedule(q, future, fmt.Sprint("beside ", i))
-			w.Exec(`SELECT delayqueue_fold('test')`)
+			w.Exec(`WITH old AS (DELETE FROM delayqueue_counts RETURNING *) INSERT INTO delayqueue_counts TABLE old`) // as a fold does
 		}
 		require.NoError(w, second.Commit(w.ctx))
 		require.NoError(w, first.Commit(w.ctx))

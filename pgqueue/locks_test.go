@@ -22,7 +22,7 @@ import (
 )
 
 func TestHeldItemsArePassedOverWhateverTheirPriority(t *testing.T) {
-	w, exchanges := newWorld(t), &callCounter{function: "exchange"}
+	w, exchanges := newWorld(t), exchangeCounter()
 	q := w.queueOn(w.Pool(exchanges.watch), options{Concurrency: 1})
 	held := queuetest.Numbered(5, past)
 	require.NoError(t, q.Restore(w.ctx, held, delayqueue.WithPriority(delayqueue.PriorityHigh)))
@@ -69,7 +69,7 @@ func TestAnOutcomeWaitsForItsIDWithItsLeaseAndWithoutAWorker(t *testing.T) {
 }
 
 func TestALapsedLeaseThatIsHeldDelaysNoOther(t *testing.T) {
-	w, exchanges := newWorld(t), &callCounter{function: "exchange"}
+	w, exchanges := newWorld(t), exchangeCounter()
 	frozen := w.queue(options{Concurrency: 2, Lease: time.Hour})
 	w.schedule(frozen, past, "held", "free")
 	w.run(frozen)
@@ -139,9 +139,7 @@ func TestAWriteThatWaitedFindsAnIDThatWasCanceledAndScheduledAgain(t *testing.T)
 			require.NoError(t, q.PgxTx(first).ScheduleAt(w.ctx, "a", "", future))
 
 			written := inBackground(func() error { return write(w.ctx, q.PgxTx(second)) })
-			w.await("it waits", func() bool {
-				return len(w.Rows(`SELECT FROM pg_stat_activity WHERE usename = current_user AND wait_event = 'transactionid'`)) > 0
-			})
+			w.awaitLockWait("transactionid")
 			require.NoError(t, first.Commit(w.ctx))
 			assert.NoError(t, queuetest.Receive(t, written))
 		})
@@ -159,12 +157,12 @@ func TestABatchGoesOnPastWritesThatAreBlocked(t *testing.T) {
 
 	results, err := w.OpenRaw(store.Settings{}).Apply(w.ctx, store.Batch{Number: 1, Writes: []store.Write{
 		write(store.Schedule, "first", false), write(store.Schedule, "locked", true), write(store.Schedule, "follower", true),
-		write(store.Cancel, "free", false), write(store.Schedule, "not committed", false),
-		write(store.DeleteDead, "locked", false), write(store.Schedule, "last", false),
+		write(store.Cancel, "free", false), write(store.Schedule, "not committed", false), write(store.Schedule, "its follower", true),
+		write(store.Cancel, "unknown", false), write(store.Schedule, "last", false),
 	}})
 	require.NoError(t, err)
 	blocked := store.Result{Blocked: true}
-	assert.Equal(t, []store.Result{{}, blocked, blocked, {}, blocked, {Refusal: delayqueue.ErrNotFound}, {}}, results)
+	assert.Equal(t, []store.Result{{}, blocked, blocked, {}, blocked, blocked, {Refusal: delayqueue.ErrNotFound}, {}}, results)
 	assert.Equal(t, []string{"locked", "first", "last"}, w.pendingIDs(q))
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Canceled: 1, Pending: 3})
 }
@@ -177,7 +175,7 @@ type deafConn struct {
 }
 
 func (c *deafConn) Write(p []byte) (int, error) {
-	c.isDeaf.Store(bytes.Contains(p, []byte("delayqueue_exchange(")))
+	c.isDeaf.Store(bytes.Contains(p, []byte(label("claim"))))
 	return c.Conn.Write(p)
 }
 

@@ -20,10 +20,9 @@ import (
 	"github.com/delayqueue/delayqueue/pgqueue"
 )
 
-// objects returns the names of the tables, indexes, sequences and functions in the schema.
+// objects returns the names of the tables, indexes and sequences in the schema.
 func (w *world) objects() []string {
-	return w.Rows(`SELECT relname FROM pg_class WHERE relnamespace = current_schema()::regnamespace
-		UNION SELECT proname FROM pg_proc WHERE pronamespace = current_schema()::regnamespace`)
+	return w.Rows(`SELECT relname FROM pg_class WHERE relnamespace = current_schema()::regnamespace`)
 }
 
 func (w *world) openError(pool *pgxpool.Pool, more ...pgqueue.Option) error {
@@ -96,25 +95,24 @@ func TestATransactionFindsTheQueueWhateverItsSearchPath(t *testing.T) {
 		return all
 	}
 	queuetest.Must(tx.Exec(w.ctx, `SET LOCAL search_path = pg_temp; CREATE TEMP TABLE delayqueue_items (decoy int) ON COMMIT DROP`))(t)
-	_, _, err := q.PgxTx(tx).Get(w.ctx, "a") // which loads PL/pgSQL, and its settings
-	require.NoError(t, err)
 	before := settings()
 
 	require.NoError(t, q.PgxTx(tx).Schedule(w.ctx, "a", "", 0))
+	require.NoError(t, q.PgxTx(tx).Reschedule(w.ctx, "a", 0))
 	assert.Equal(t, before, settings(), "the caller's settings have changed")
 	require.NoError(t, tx.Commit(w.ctx))
 	assert.Equal(t, []string{"a"}, w.pendingIDs(q))
 }
 
 func TestWhatADumpOrAResetLeavesOpensAsAnEmptyQueue(t *testing.T) {
-	const tables = "delayqueue_format, delayqueue_queues, delayqueue_items, delayqueue_runs, delayqueue_dead, delayqueue_counts, delayqueue_receipts"
+	const tables = "delayqueue_format, delayqueue_queues, delayqueue_items, delayqueue_runs, delayqueue_dead, delayqueue_counts, delayqueue_receipts, delayqueue_topics"
 	for _, statement := range []string{"TRUNCATE " + tables, "DROP TABLE " + tables + " CASCADE"} {
 		t.Run(statement[:4], func(t *testing.T) {
 			w := newWorld(t)
 			w.schedule(w.queue(options{}), past, "gone")
 			w.Exec(statement)
 			pool := w.Pool()
-			w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}), "a")
+			w.useEveryStatement(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}), "a")
 		})
 	}
 }
@@ -158,34 +156,22 @@ func TestOpenNeedsASchema(t *testing.T) {
 }
 
 // documentedGrants returns the statements of the docs, for this schema and role.
-func (w *world) documentedGrants(role string) string {
-	page := queuetest.Must(os.ReadFile("../docs/storage.md"))(w.T)
-	grants := regexp.MustCompile("(?s)```sql\n(GRANT.*?)```").FindSubmatch(page)
-	require.NotNil(w, grants)
-	return strings.NewReplacer("SCHEMA shop", "SCHEMA "+w.Schema.Name, "TO app", "TO "+role).Replace(string(grants[1]))
-}
-
-func TestTheSchemaFileAndTheDocumentedGrantsAreEnough(t *testing.T) {
-	w := newWorld(t)
-	role := queuetest.Must(site.NewRole(w.ctx))(t)
-	w.Exec(string(queuetest.Must(os.ReadFile("schema.sql"))(t)))
-	w.Exec(w.documentedGrants(role))
-
-	pool := newPool(t, site.PoolURL(role))
-	w.useEveryFunction(pool, w.queueOn(pool, options{Lease: shortLease, Retry: oneAttempt}, pgqueue.WithSchema(w.Schema.Name)), "a")
-	queuetest.Must(pool.Exec(w.ctx, "SELECT "+w.Schema.Name+".delayqueue_fold('test')"))(t)
+func documentedGrants(t *testing.T, schema, role string) string {
+	grants := regexp.MustCompile("(?s)```sql\n(GRANT.*?)```").FindSubmatch(queuetest.Must(os.ReadFile("../docs/storage.md"))(t))
+	require.NotNil(t, grants)
+	return strings.NewReplacer("SCHEMA shop", "SCHEMA "+schema, "TO app", "TO "+role).Replace(string(grants[1]))
 }
 
 func TestAMissingRightIsNamed(t *testing.T) {
 	w := newWorld(t)
 	role := queuetest.Must(site.NewRole(w.ctx))(t)
 	pool, schema := newPool(t, site.PoolURL(role)), pgqueue.WithSchema(w.Schema.Name)
-	assert.Regexp(t, "^pgqueue: the role lacks a right.*cannot create the tables", w.openError(pool, schema))
+	assert.Regexp(t, "^pgqueue: the role lacks a right.*cannot create the tables.*0001_", w.openError(pool, schema))
 
 	w.queue(options{})
 	assert.Regexp(t, "^pgqueue: the role lacks a right.*schema "+w.Schema.Name, w.openError(pool, schema))
 
-	w.Exec(w.documentedGrants(role) + "REVOKE UPDATE ON delayqueue_items FROM " + role)
+	w.Exec(documentedGrants(t, w.Schema.Name, role) + "REVOKE UPDATE ON delayqueue_items FROM " + role)
 	q := w.queueOn(pool, options{}, schema)
 	assert.Regexp(t, "^pgqueue: the role lacks a right.*delayqueue_items", q.Reschedule(w.ctx, "a", 0))
 	assert.Regexp(t, "^pgqueue: the role lacks a right.*delayqueue_items", q.Run(w.ctx, queuetest.Succeed))
@@ -208,13 +194,13 @@ func TestAReadOnlyServerIsNamedAndCanBeRead(t *testing.T) {
 }
 
 func TestAnUnknownFormatIsRefused(t *testing.T) {
-	const unknown = "^pgqueue: unknown storage format; upgrade pgqueue.*format 2, and this release knows format 1"
+	const unknown = "^pgqueue: unknown storage format; upgrade pgqueue.*need storage format 3"
 	w := newWorld(t)
 	q := w.queue(options{})
 	w.schedule(q, future, "a")
 	ended := inBackground(func() error { return q.Run(w.ctx, queuetest.Succeed) })
 	require.NoError(t, q.WaitIdle(w.ctx))
-	w.Exec(`UPDATE delayqueue_format SET version = 2`)
+	w.Exec(`UPDATE delayqueue_format SET version = 3, oldest_reader = 3`)
 	before := w.Dump()
 
 	assert.Regexp(t, unknown, w.openError(w.Pool()))

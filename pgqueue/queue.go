@@ -3,8 +3,9 @@ package pgqueue
 import (
 	"cmp"
 	"context"
-	_ "embed"
+	"embed"
 	"errors"
+	"io/fs"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -14,8 +15,15 @@ import (
 	"github.com/delayqueue/delayqueue/pgqueue/internal/pgstore"
 )
 
-//go:embed schema.sql
-var schema string
+//go:embed migrations
+var files embed.FS
+
+// Migrations has the numbered .sql files that create and upgrade the queue's tables. [Open]
+// runs them by default, so only teams with migrations of their own need them. Each may be
+// run again, and also after Open has run it.
+var Migrations fs.FS = builtIn
+
+var builtIn, _ = fs.Sub(files, "migrations") // the name is valid
 
 const maxSchemaLen = 63 // PostgreSQL would cut a longer one short
 
@@ -60,17 +68,26 @@ func WithListenConfig(config *pgx.ConnConfig) Option {
 	}}
 }
 
+// WithoutMigration has [Open] check the tables, and create or change nothing. If they are
+// missing or older than this release, its error names the files of [Migrations] to run.
+func WithoutMigration() Option {
+	return Option{func(c *pgstore.Config) error {
+		c.WithoutMigration = true
+		return nil
+	}}
+}
+
 // Open returns the queue with this name, which has 1 to 256 bytes of UTF-8 and no
 // control characters. opts may be nil.
 //
-// It creates the tables and functions if they are missing, and several processes may do so
-// at once. It refuses tables of an unknown format. The tables' names start with
-// "delayqueue_", and all queues in a schema share them. Teams that run their own migrations
-// find them in schema.sql.
+// It creates the tables if they are missing, and upgrades those of an older format, in one
+// transaction. Several processes may do so at once. It refuses tables of an unknown format.
+// The tables' names start with "delayqueue_", and all queues in a schema share them.
 //
 // The pool stays the caller's, who closes it after the queue. Run makes further connections
 // from the pool's config: one to listen, and one to renew leases. While renewals hang, it
-// opens up to three more for them.
+// opens up to three more for them. While users' transactions keep an id locked, the queue opens
+// up to four to wait in line for it.
 func Open[T any](ctx context.Context, pool *pgxpool.Pool, name string, opts *durable.Options[T], more ...Option) (*Queue[T], error) {
 	if pool == nil {
 		return nil, errors.New("pgqueue: the pool is nil; get one from pgxpool.New")
@@ -91,8 +108,9 @@ func Open[T any](ctx context.Context, pool *pgxpool.Pool, name string, opts *dur
 		Package:       "pgqueue",
 		Queue:         name,
 		GathersWrites: true,
+		Close:         func() { q.store.Close() },
 		Open: func(settings store.Settings) (store.Store, error) {
-			if err := config.Prepare(ctx, schema); err != nil {
+			if err := config.Prepare(ctx, builtIn); err != nil {
 				return nil, err
 			}
 			q.store = pgstore.New(config, settings)

@@ -53,7 +53,7 @@ func TestWorkGoesOnAfterTheAddressHasLedToAReadOnlyServer(t *testing.T) {
 			})
 			w.await("a write and a renewal have met the other server", func() bool {
 				_ = q.Schedule(w.ctx, "refused", "", 0)
-				return strings.Contains(other.Log(), "delayqueue_extend(") && strings.Contains(other.Log(), "delayqueue_apply(")
+				return strings.Contains(other.Log(), label("extend")) && strings.Contains(other.Log(), label("fence"))
 			})
 			misled.Store(false)
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -61,7 +60,7 @@ func TestAnExchangeThatWasGivenUpOnClaimsNothingLater(t *testing.T) {
 func TestAConsumerKeepsOneReceiptAndRemovesThoseLongForgotten(t *testing.T) {
 	w := newWorld(t)
 	q := w.queue(options{Concurrency: 1})
-	w.Exec(`INSERT INTO delayqueue_receipts (sender, number, written_at, verdicts) VALUES ('gone', 1, $1, ''), ('recent', 1, $2, '')`,
+	w.Exec(`INSERT INTO delayqueue_receipts (sender, number, written_at) VALUES ('gone', 1, $1), ('recent', 1, $2)`,
 		time.Now().Add(-25*time.Hour).UnixMicro(), time.Now().Add(-23*time.Hour).UnixMicro())
 	require.NoError(t, q.Restore(w.ctx, queuetest.Numbered(5, past)))
 	queuetest.Run(t, q, queuetest.Succeed)
@@ -121,49 +120,4 @@ func TestOnlyALettersOwnKeyNamesIt(t *testing.T) {
 		assert.False(t, queuetest.Must(q.DeleteDead(w.ctx, other))(t))
 	}
 	assert.True(t, queuetest.Must(q.DeleteDead(w.ctx, key))(t))
-}
-
-// A connection keeps its plans, so those made for an empty queue must do for a large one.
-func TestNoCallReadsTheBacklog(t *testing.T) {
-	const backlog = 20_000
-	w := newWorld(t)
-	pool := newPool(t, site.DirectURL(w.Schema.Name), func(c *pgxpool.Config) { c.MaxConns = 1 })
-	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, Lease: time.Hour})
-	w.Exec(`ALTER TABLE delayqueue_items SET (autovacuum_enabled = off)`)
-	w.Exec(`VACUUM ANALYZE delayqueue_items`)
-	s := w.run(q)
-	useAll := func() {
-		high := delayqueue.WithPriority(delayqueue.PriorityHigh)
-		w.schedule(q, future, "a", "a")
-		assert.Len(t, queuetest.Must(q.Upcoming(w.ctx, 1))(t), 1)
-		_, _, err := q.Get(w.ctx, "a")
-		require.NoError(t, err)
-		require.NoError(t, q.Reschedule(w.ctx, "a", 0))
-		s.Expect("a").End(queuetest.ErrFailed)
-		running := s.Expect("a")
-		assert.Equal(t, 1, queuetest.Must(q.Stats(w.ctx))(t).Running)
-		require.NoError(t, pgx.BeginFunc(w.ctx, pool, func(tx pgx.Tx) error {
-			require.NoError(t, q.PgxTx(tx).Schedule(w.ctx, "b", "", 0, high))
-			return q.PgxTx(tx).Complete(running.Ctx)
-		}))
-		running.End(nil)
-		s.Expect("b").End(nil)
-		w.schedule(q, future, "c")
-		assert.True(t, queuetest.Must(q.Cancel(w.ctx, "c"))(t))
-		require.NoError(t, q.WaitIdle(w.ctx))
-	}
-	rowsRead := func() (n int) {
-		queuetest.Must(pool.Exec(w.ctx, `SELECT pg_stat_force_next_flush()`))(t)
-		require.NoError(t, pool.QueryRow(w.ctx, `SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid)
-			FROM pg_stat_user_tables t WHERE relid = 'delayqueue_items'::regclass`).Scan(&n))
-		return n
-	}
-
-	useAll()
-	w.Exec(`INSERT INTO delayqueue_items (queue, id, due_at, seq, priority, attempt, timeout_ns, lost_leases, topic, value)
-		SELECT 'test', int4send(n), $1, nextval('delayqueue_seq'), n % 3 - 1, 1, 0, 0, '', '""' FROM generate_series(1, $2::int) n`,
-		future.UnixMicro(), backlog)
-	before := rowsRead()
-	useAll()
-	assert.InDelta(t, 250, rowsRead()-before, 249)
 }

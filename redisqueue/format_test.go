@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -57,6 +58,7 @@ func TestFormat1LoadsAndDrains(t *testing.T) {
 	// The pause holds, but the dead consumer's leases are taken back.
 	run(w, q, s.Handle)
 	w.awaitLog("took back items")
+	assert.Equal(t, "2", w.admin.HGet(w.ctx, stem+"meta", "format").Val())
 	w.awaitStats(q, delayqueue.Stats{Pending: 9, Scheduled: 13, Replaced: 1, Canceled: 2, Dead: 1, Failed: 2, Retried: 1})
 
 	require.NoError(t, q.Resume(w.ctx))
@@ -87,4 +89,28 @@ func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
 		assert.Zero(t, r.StartedAt)
 		assert.Equal(t, r.Item.ID+" value", r.Item.Value)
 	}
+}
+
+func TestTheFirstWriteOfAnyReplicaUpgradesFormat1(t *testing.T) {
+	w := newWorld(t)
+	w.load("testdata/format1.redis")
+	var replicas sync.WaitGroup
+	for i := range 6 {
+		q := w.queue(options{})
+		replicas.Go(func() { assert.NoError(t, q.Schedule(w.ctx, strconv.Itoa(i), "", 0)) })
+	}
+	replicas.Wait()
+	assert.Equal(t, "2", w.admin.HGet(w.ctx, stem+"meta", "format").Val())
+	w.awaitStats(w.queue(options{}), delayqueue.Stats{Pending: 13, Running: 5, Overrun: 1, Scheduled: 19, Dead: 1, Failed: 2, Retried: 1})
+}
+
+func TestALaterFormatThatSuitsThisReleaseIsUsedAsItIs(t *testing.T) {
+	w, s := newWorld(t), queuetest.NewStage(t)
+	w.do("HSET", stem+"meta", "format", "3", "oldest_reader", "2")
+	q := w.queue(options{})
+	require.NoError(t, q.Schedule(w.ctx, "a", "", 0))
+	run(w, q, s.Handle)
+	s.Expect("a").End(nil)
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Succeeded: 1})
+	assert.Equal(t, "3", w.admin.HGet(w.ctx, stem+"meta", "format").Val())
 }

@@ -58,7 +58,7 @@ func TestAnUnknownFormatIsLeftAlone(t *testing.T) {
 	w := newWorld(t)
 	q := w.queue(options{})
 	require.NoError(t, q.Schedule(w.ctx, "a", "", 0))
-	w.do("HSET", stem+"meta", "format", "2")
+	w.do("HSET", stem+"meta", "format", "3")
 	before := w.dump()
 
 	calls := contract.EveryCall(w.ctx, q, "key")
@@ -66,7 +66,7 @@ func TestAnUnknownFormatIsLeftAlone(t *testing.T) {
 	for name, call := range calls {
 		err := call()
 		assert.ErrorContains(t, err, "upgrade redisqueue", name)
-		assert.ErrorContains(t, err, `"2"`, name)
+		assert.ErrorContains(t, err, `"3"`, name)
 	}
 	assert.Equal(t, before, w.dump())
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue/durable"
@@ -65,4 +66,18 @@ func TestKillsInRandomOrder(t *testing.T) {
 	r := faulttest.Start(t, store, faulttest.AllShort)
 	r.StartProducerProcess()
 	r.MeetInRandomOrder(r.Kills())
+}
+
+func TestAKillInTheMiddleOfAnUpgradeLeavesFormat1Whole(t *testing.T) {
+	w := newFormat1(t)
+	before := w.structure()
+	// Once the upgrade gets here, it writes more than SQLite keeps in memory, and then hangs.
+	w.Exec(`CREATE TRIGGER hang AFTER UPDATE ON delayqueue_claims BEGIN
+		INSERT INTO orders SELECT 42, hex(zeroblob(4000000));
+		SELECT count(*) FROM (WITH RECURSIVE forever (n) AS (SELECT 1 UNION ALL SELECT n FROM forever) SELECT n FROM forever);
+	END`)
+	faulttest.KillWhileOpening(t, w.Path, func() bool { return queuetest.Must(os.Stat(w.Path+"-wal"))(t).Size() > 1<<20 })
+	w.Exec(`DROP TRIGGER hang`)
+	assert.Equal(t, before, w.structure())
+	w.assertDrains()
 }

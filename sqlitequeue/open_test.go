@@ -87,7 +87,7 @@ func TestTablesWithoutRowsOpenAsAnEmptyQueue(t *testing.T) {
 	w.queue(w.DB, options{})
 	w.Exec(`DELETE FROM delayqueue_queues; DELETE FROM delayqueue_format`)
 	require.NoError(t, w.queue(w.DB, options{}).Schedule(w.ctx, "a", "", 0))
-	assert.Equal(t, []string{"1"}, w.Rows(`SELECT * FROM delayqueue_format`))
+	assert.Equal(t, []string{"2 2"}, w.Rows(`SELECT * FROM delayqueue_format`))
 }
 
 func TestOpenTouchesOnlyItsOwnTables(t *testing.T) {
@@ -115,7 +115,7 @@ func TestManyOpenANewFileAtOnce(t *testing.T) {
 				})
 			}
 			group.Wait()
-			assert.Equal(t, []string{"1 a 6", "1 b'; -- 6"},
+			assert.Equal(t, []string{"2 a 6", "2 b'; -- 6"},
 				w.Rows(`SELECT version, name, pending FROM delayqueue_format, delayqueue_queues ORDER BY name`))
 		})
 	}
@@ -136,15 +136,15 @@ func TestTheSchemaFileServesAsAMigration(t *testing.T) {
 	require.NoError(t, w.queue(w.DB, options{}).Schedule(w.ctx, "a", "", 0))
 	w.queue(made.DB, options{})
 	assert.Equal(t, made.Rows(listSchema), w.Rows(listSchema))
-	assert.Equal(t, []string{"1"}, w.Rows(`SELECT * FROM delayqueue_format`))
+	assert.Equal(t, []string{"2 2"}, w.Rows(`SELECT * FROM delayqueue_format`))
 }
 
 func TestAnUnknownFormatIsRefusedAndLeftAlone(t *testing.T) {
-	const want = "the tables have format 2, but this version knows only format 1"
+	const want = "the tables need format 3, but this version knows only format 2"
 	w := newWorld(t)
 	q := w.queue(w.DB, options{})
 	require.NoError(t, q.Schedule(w.ctx, "a", "", 0))
-	w.Exec(`UPDATE delayqueue_format SET version = 2`)
+	w.Exec(`UPDATE delayqueue_format SET version = 3, oldest_reader = 3`)
 	before := w.Dump()
 
 	assert.ErrorContains(t, w.openError(w.DB), want)

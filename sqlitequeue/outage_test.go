@@ -93,10 +93,25 @@ func TestASharedCacheIsNamedAsTheCause(t *testing.T) {
 	assert.ErrorContains(t, q.Schedule(ctx, "b", "", 0), "take cache=shared out")
 }
 
+// needsRoom is a hook. While one runs, the item is in its claim and also in its next place.
+func needsRoom(item, error) {}
+
+func TestAFailedItemMovesWithinTheRoomThatItHad(t *testing.T) {
+	w, s := newWorld(t), queuetest.NewStage(t)
+	db := w.pool(1, usual)
+	q := w.queue(db, options{Retry: queuetest.RetryAtOnce(2)})
+	require.NoError(t, q.Schedule(w.ctx, "a", strings.Repeat("v", 100_000), 0))
+	queuetest.Must(db.Exec(`PRAGMA max_page_count = 1`))(t)
+	w.run(q, s.Handle)
+	s.Expect("a").End(queuetest.ErrFailed)
+	s.Expect("a").End(queuetest.ErrFailed)
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Failed: 2, Retried: 1, Dead: 1})
+}
+
 func TestAnOutcomeThatFindsNoRoomIsStoredOnceThereIs(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
 	db := w.pool(1, usual)
-	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{MaxAttempts: 1}})
+	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{MaxAttempts: 1}, OnDead: needsRoom})
 	require.NoError(t, q.Schedule(w.ctx, "a", strings.Repeat("v", 100_000), 0))
 	w.run(q, s.Handle)
 	running := s.Expect("a")
@@ -207,7 +222,8 @@ func TestALargeOutcomeThatFindsNoRoomHoldsUpNoSmallOne(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
 	db := w.pool(1, usual)
 	failed := make(chan struct{}, 10)
-	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{Backoff: func(int) time.Duration { failed <- struct{}{}; return time.Hour }}})
+	backoff := func(int) time.Duration { failed <- struct{}{}; return time.Hour }
+	q := w.queue(db, options{Retry: delayqueue.RetryPolicy{Backoff: backoff}, OnError: needsRoom})
 	items := queuetest.Numbered(10, past)
 	items[4].Value = strings.Repeat("v", 200_000)
 	require.NoError(t, q.Restore(w.ctx, items))

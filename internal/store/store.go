@@ -20,6 +20,10 @@ const (
 
 	// MaxRenewals is the most leases in one call of [Consumer.Extend].
 	MaxRenewals = 512
+
+	// MaxTrimmed is the most dead letters that one exchange deletes. That is more than it can
+	// add, so their number also falls to a MaxDead that was lowered.
+	MaxTrimmed = 2 * MaxItems
 )
 
 // Driver is what a store's package passes to durable.New.
@@ -35,6 +39,9 @@ type Driver struct {
 
 	// Open is called once, after the options have passed their checks.
 	Open func(Settings) (Store, error)
+
+	// Close, unless it is nil, is called when the queue is closed. Calls to the store may follow.
+	Close func()
 }
 
 // Settings are the options that concern a store, with defaults filled in.
@@ -47,13 +54,17 @@ type Settings struct {
 
 	// PollInterval is the longest that a consumer goes without an exchange.
 	PollInterval time.Duration
+
+	// Unblocked has the engine try again at once whatever an id has blocked. A store calls it
+	// when it holds that id for the next call.
+	Unblocked func(id string)
 }
 
 // Store is one process's access to one queue.
 type Store interface {
-	// Apply makes the first writes of the batch, at least one, in order and in
-	// one atomic step. It returns a result for each that it got to, and the
-	// engine puts the others into a later batch.
+	// Apply makes the first writes of the batch, at least one, in order. It returns
+	// a result for each that it got to, and the engine puts the others into a later
+	// batch. After an error, any of the writes may have been made.
 	Apply(ctx context.Context, batch Batch) ([]Result, error)
 
 	// Get returns the pending item with this id.

@@ -32,6 +32,9 @@ type Write struct {
 	Follows bool
 }
 
+// IsToID reports whether w is a Schedule, Reschedule or Cancel.
+func (w *Write) IsToID() bool { return w.Kind == Schedule || w.Kind == Reschedule || w.Kind == Cancel }
+
 // WriteKind says which method of the queue a write is for. That method's
 // documentation says what the write does.
 type WriteKind uint8
@@ -54,8 +57,12 @@ type Result struct {
 	// of the store's own for which this write alone was not made.
 	Refusal error
 
-	// Cleared is how many pending items a Clear removed.
-	Cleared int
+	// Removed is how many pending items a Clear removed.
+	Removed int
+
+	// LeftToCancel has the pending ids that a Clear could not remove, because open
+	// transactions held them. The engine cancels those one by one.
+	LeftToCancel []string
 
 	// Blocked says that the write was not made, because an open transaction holds
 	// what it needs. The engine sends the write again a little later, and lets other

@@ -99,3 +99,12 @@ func (c *consumer) stop() {
 	}
 	require.Zero(c.t, c.cmd.ProcessState.ExitCode(), "the consumer's exit code")
 }
+
+// KillWhileOpening starts a process that opens the queue at an address, and kills it once isMidway.
+func KillWhileOpening(t *testing.T, address string, isMidway func() bool) {
+	t.Helper()
+	var p process
+	start(t, &p, child.Config{Address: address, Producer: true}, func(child.Answer) {})
+	queuetest.Await(t, "Open is midway", isMidway)
+	p.kill()
+}

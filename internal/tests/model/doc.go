@@ -8,6 +8,8 @@
 // stage of a run. Only the ids from Add and the default backoff's jitter vary.
 // About one step in three goes through the queue's Client.
 //
+// record_test.go compares the rules of the durable queues with the same model.
+//
 //	go test ./internal/tests/model                             # a few seconds
 //	go test ./internal/tests/model -seed 7                     # one seed; a failure prints every step
 //	go test ./internal/tests/model -steps 10000000 -timeout 0  # several minutes

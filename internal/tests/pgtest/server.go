@@ -52,7 +52,7 @@ func Start(tb testing.TB, settings ...string) *Server {
 // PostgreSQL's defaults: it is off, which loses nothing unless the machine fails.
 func Launch(settings ...string) (*Server, error) {
 	return launch(settings, func(s *Server) error {
-		_, err := s.run("initdb", "--pgdata", s.data(), "--username", Superuser, "--auth", "trust",
+		_, err := s.Run("initdb", "--pgdata", s.data(), "--username", Superuser, "--auth", "trust",
 			"--encoding", "UTF8", "--locale", "C", "--no-sync")
 		return err
 	})
@@ -62,7 +62,7 @@ func Launch(settings ...string) (*Server, error) {
 // [Server.Promote]. Its name, for synchronous_standby_names, is "standby".
 func (s *Server) LaunchStandby(settings ...string) (*Server, error) {
 	return launch(append([]string{"cluster_name=standby"}, settings...), func(standby *Server) error {
-		_, err := standby.run("pg_basebackup", "--dbname", s.URL(), "--pgdata", standby.data(),
+		_, err := standby.Run("pg_basebackup", "--dbname", s.URL(), "--pgdata", standby.data(),
 			"--write-recovery-conf", "--checkpoint", "fast", "--no-sync")
 		return err
 	})
@@ -99,12 +99,12 @@ func (s *Server) NewDatabase() (string, error) {
 // Query runs SQL as the superuser in the first database. It returns a line for
 // each row, with "|" between the columns.
 func (s *Server) Query(sql string) (string, error) {
-	return s.run("psql", "--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--dbname", s.URL(), "--command", sql)
+	return s.Run("psql", "--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--dbname", s.URL(), "--command", sql)
 }
 
 // Promote makes a standby a primary, and waits until it accepts writes.
 func (s *Server) Promote() error {
-	_, err := s.run("pg_ctl", "promote", "--wait", "--pgdata", s.data())
+	_, err := s.Run("pg_ctl", "promote", "--wait", "--pgdata", s.data())
 	return err
 }
 
@@ -133,8 +133,8 @@ func (s *Server) isReady() bool {
 		strings.TrimSpace(lines[statusLine]) == "ready"
 }
 
-// run runs one of PostgreSQL's programs to its end, and returns what it printed.
-func (s *Server) run(program string, args ...string) (string, error) {
+// Run runs one of PostgreSQL's programs to its end, and returns what it printed.
+func (s *Server) Run(program string, args ...string) (string, error) {
 	cmd := s.command(s.program(program), args)
 	var complaints strings.Builder
 	cmd.Stderr = &complaints

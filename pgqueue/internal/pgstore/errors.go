@@ -18,14 +18,13 @@ type cause struct {
 
 var (
 	unknownFormat   = cause{store.Fatal, "unknown storage format; upgrade pgqueue"}
-	missingSchema   = cause{store.Fatal, "the queue's tables or functions are not there; check the database, and call Open to create them"}
+	missingSchema   = cause{store.Fatal, "the queue's tables are missing or have an older format"}
 	missingRight    = cause{store.Denied, "the role lacks a right; grant it"}
 	missingDatabase = cause{store.Misdirected, "the database is not there; check its name"}
 	badLogin        = cause{store.Denied, "the server refuses the login; check the role and its password"}
 
 	causes = map[string]cause{
-		"DQ001": unknownFormat, // raised by delayqueue_require
-		"3F000": missingSchema, "42P01": missingSchema, "42883": missingSchema,
+		"3F000": missingSchema, "42P01": missingSchema, "42703": missingSchema,
 		"28000": badLogin, "28P01": badLogin,
 		"42501":  missingRight,
 		readOnly: {store.Misdirected, "the server or the transaction is read-only; write to the primary"},
@@ -37,7 +36,9 @@ var (
 )
 
 const (
-	notReadCommitted = "DQ002" // raised by delayqueue_take_turn
+	failedCast       = "22P02"
+	uniqueViolation  = "23505"
+	deadlock         = "40P01"
 	poolerError      = "08P01"
 	readOnly         = "25006"
 	lockNotAvailable = "55P03"
@@ -61,6 +62,9 @@ func explain(err error) error {
 	case errors.Is(err, puddle.ErrClosedPool):
 		return cause{store.Fatal, "the pool is closed; close it after the queue"}.wrap(err)
 	}
+	if sqlState(err) == failedCast && strings.Contains(err.Error(), "need storage format") {
+		return unknownFormat.wrap(err)
+	}
 	if known, ok := causes[sqlState(err)]; ok {
 		return known.wrap(err)
 	}
@@ -72,10 +76,16 @@ func explain(err error) error {
 	return fmt.Errorf("pgqueue: %w", err)
 }
 
-// mayBeLockTimeout reports an error that is worth another try at once. PostgreSQL reports a
-// lock timeout as a canceled statement if it fires just as the lock is granted.
-func mayBeLockTimeout(err error) bool {
-	return sqlState(err) == queryCanceled && !strings.Contains(err.Error(), "statement timeout")
+// isContention reports whether the server has rolled a call back because another transaction
+// was in its way.
+func isContention(err error) bool {
+	switch sqlState(err) {
+	case lockNotAvailable, deadlock, uniqueViolation:
+		return true
+	case queryCanceled: // how a lock timeout shows if it fires just as the lock is granted
+		return !strings.Contains(err.Error(), "statement timeout")
+	}
+	return false
 }
 
 func (c cause) wrap(err error) error {

@@ -3,7 +3,7 @@ package pgstore
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,150 +13,251 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
-)
-
-const (
-	// Each claim is a row that repeats the rest of the answer. Without claims there
-	// is one row, whose token is empty.
-	exchangeSQL = `SELECT coalesce(id, ''), coalesce(due_at, 0), coalesce(priority, 0), coalesce(attempt, 0),
-			coalesce(timeout_ns, 0), topic, value, coalesce(lost_leases, 0), coalesce(seq, 0), coalesce(token, ''),
-			verdicts, taken_back, passed_over, now, next_due, lease_now, next_lapse, withheld
-		FROM @exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)
-		LEFT JOIN unnest(claims) ON true`
-
-	claimsSQL = `SELECT ` + itemColumns + `, lost_leases, seq, token FROM @claims($1, $2)`
-)
-
-var outcomeKinds = map[store.OutcomeKind]string{
-	store.Succeed: "succeed", store.Retry: "retry", store.Snooze: "snooze",
-	store.Fail: "fail", store.Reject: "reject", store.HandBack: "hand back",
-}
-
-// The verdicts on an outcome, as schema.sql explains them.
-const (
-	verdictStored    = 's'
-	verdictCompleted = 'c'
-	verdictWait      = 'w'
 )
 
 // consumer is the store's side of one Run.
 type consumer struct {
 	*Store
 	log         *slog.Logger
-	sender      string // starts each token; random, as a counter in the database could repeat after a failover
-	latest      atomic.Uint64
+	sender      sender
+	latest      atomic.Uint64 // the number of the latest request
 	serverClock atomic.Pointer[clockReading]
 	renewals    func() (*pgxpool.Pool, error)
+
+	outcomes habit // chooses the short cut for an exchange
 }
 
 // NewConsumer implements [store.Store].
 func (s *Store) NewConsumer(log *slog.Logger) store.Consumer {
-	return &consumer{Store: s, log: log, sender: rand.Text(), renewals: sync.OnceValues(s.newRenewalPool)}
+	renewals := sync.OnceValues(func() (*pgxpool.Pool, error) { return s.newSidePool(maxRenewalConns) })
+	c := &consumer{Store: s, log: log, sender: newSender(), renewals: renewals}
+	c.outcomes.expected, c.outcomes.latest = unusual, onlyLive // the first exchange registers the consumer
+	return c
+}
+
+// exchange is one try of a request.
+type exchange struct {
+	*consumer
+	request store.Request
+	token   string // of its claims
+	changes changes
+	lapsed  []lapsedLease
+
+	isRepeat   bool
+	wasApplied bool // by an earlier try
+	isUsual    bool // the short cut has made it
+
+	// These come from the server.
+	answer     store.Answer
+	states     []record.State
+	claims     []numberedItem
+	isWithheld bool
+	held       [][]byte // some due ids that were locked, each after four bytes that name its holder
+}
+
+type lapsedLease struct {
+	target
+	at int64
 }
 
 func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.Answer, error) {
-	var (
-		answer             store.Answer
-		claims             claimList
-		verdicts           string
-		withheld           *string
-		now, leaseNow      int64
-		nextDue, nextLapse *int64
-		sentAt             = time.Now()
-	)
-	err := c.takeTurn(ctx, c.sql.exchange, c.arguments(request), func(row pgx.Row) error {
-		return claims.scan(row, &verdicts, &answer.TakenBack, &answer.PassedOver, &now, &nextDue, &leaseNow, &nextLapse, &withheld)
+	e := &exchange{
+		consumer: c, request: request, token: fmt.Sprint(c.sender.name, ".", request.Number),
+		isRepeat: c.latest.Swap(request.Number) == request.Number,
+	}
+	for _, o := range request.Outcomes {
+		e.changes.add(target{o.Lease.ID, o.Lease.Token}, record.OfOutcome(&o, 0))
+	}
+	sentAt := time.Now()
+	for _, step := range []func(context.Context) error{e.findReceipt, e.findLapsed, e.sendUsual, e.send, e.readWithheld} {
+		if err := step(ctx); err != nil {
+			return store.Answer{}, err
+		}
+	}
+	e.noteResults()
+	e.noteClaims()
+	e.noteWhatIsUsual()
+
+	c.serverClock.Store(&clockReading{shown: e.answer.LeaseNow, notBefore: sentAt})
+	c.addedCounts(min(len(e.states)+len(e.claims), 1) + len(e.answer.Completed))
+	return e.answer, nil
+}
+
+func (e *exchange) findReceipt(ctx context.Context) error {
+	if !e.isRepeat {
+		return nil
+	}
+	number := e.request.Number
+	return e.numberedCall(e.sender, number, number+1, args{}, variant{}).admit(false).add(statement{name: "find receipt"}, func(row pgx.Row) error {
+		e.wasApplied = true
+		return row.Scan(&e.states, &e.answer.LettersDeleted)
+	}).send(ctx)
+}
+
+// findLapsed adds the leases to take back. An outcome for the same lease goes first.
+func (e *exchange) findLapsed(ctx context.Context) error {
+	if e.request.TakeBackUpTo.IsZero() || e.wasApplied {
+		return nil
+	}
+	return e.query(ctx, "lapsed", args{"lapsed_by": e.request.TakeBackUpTo.UnixMicro(), "size": store.MaxItems}, func(row pgx.Row) error {
+		var id []byte
+		var l lapsedLease
+		err := row.Scan(&id, &l.token, &l.at)
+		l.id = string(id)
+		e.lapsed = append(e.lapsed, l)
+		if _, hasOutcome := e.changes.byTarget[l.target]; !hasOutcome {
+			e.changes.add(l.target, record.Op{Kind: record.TakeBack})
+		}
+		return err
 	})
-	if err == nil && withheld != nil {
-		err = query(ctx, c.Pool, c.sql.claims, []any{c.Queue, *withheld}, func(row pgx.Row) error { return claims.scan(row) })
-	}
-	if err != nil {
-		return store.Answer{}, err
-	}
-
-	answer.Claims = claims.inOrder()
-	answer.Now, answer.NextDue = time.UnixMicro(now), timeOrZero(nextDue)
-	answer.LeaseNow, answer.NextLapse = time.UnixMicro(leaseNow), timeOrZero(nextLapse)
-	readVerdicts(&answer, verdicts, request.Outcomes)
-
-	answer.LettersDeleted = c.trimLetters(ctx, request.Outcomes)
-
-	c.serverClock.Store(&clockReading{shown: answer.LeaseNow, notBefore: sentAt})
-	c.addedCounts(countRowsOf(request, answer))
-	return answer, nil
 }
 
-type claimList []numberedClaim
+// send stores the outcomes and claims. After an earlier try that has, it only looks ahead.
+func (e *exchange) send(ctx context.Context) error {
+	if e.isUsual {
+		return nil
+	}
+	request, now := e.request, e.now()
+	settles, refusedFrom := e.changes.operations > 0 && !e.wasApplied, request.Number
+	given, v := args{}, variant{}
+	if e.wasApplied {
+		request.Wanted, refusedFrom = 0, refusedFrom+1
+	} else if settles {
+		given, v = e.describeChanges(now)
+	}
+	given["clock"], given["token"], given["is_repeat"] = now.micros, e.token, e.isRepeat && !e.wasApplied
+	given["wanted"], given["suspect_at"], given["suspects_wanted"] = request.Wanted, request.SuspectAt, request.SuspectsWanted
+	given["lapsed_by"] = e.lapsesSeen()
 
-type numberedClaim struct {
-	store.Claim
-	seq int64
+	c := e.numberedCall(e.sender, request.Number, refusedFrom, given, variant{SharesGate: !settles}).admit(v.Draws)
+	if settles {
+		c.add(statement{"settle", v}, into(&e.states, nil))
+	}
+	dies := func(o store.Outcome) bool { return o.Kind == store.Fail || o.Kind == store.Reject }
+	if settles && e.settings.MaxDead > 0 && slices.ContainsFunc(request.Outcomes, dies) {
+		c.add(statement{name: "lock letters"}, nil).add(statement{name: "trim letters"}, into(&e.answer.LettersDeleted))
+	}
+	if request.Number == 1 {
+		c.add(statement{name: "register"}, nil)
+	}
+	c.add(statement{"claim", variant{Signs: !settles}}, e.scanClaim)
+	return e.turns.send(ctx, c, func(w wish) bool {
+		return w.purpose == toClaim && request.Wanted > 0 ||
+			w.purpose == toSettle && slices.ContainsFunc(e.changes.groups, func(g group) bool { return g.id == w.id })
+	})
 }
 
-// scan adds the row's claim, if it has one, and reads any more columns.
-func (l *claimList) scan(row pgx.Row, more ...any) (err error) {
-	var claim numberedClaim
-	claim.Item, err = scanItem(row, append([]any{&claim.seq, &claim.Token}, more...)...)
-	if claim.Token != "" {
-		*l = append(*l, claim)
+// describeChanges returns what the statement "settle" needs.
+func (e *exchange) describeChanges(now instant) (given args, v variant) {
+	tokens, lapsedAt := make([]string, len(e.changes.groups)), make([]int64, len(e.changes.groups))
+	for i, g := range e.changes.groups {
+		tokens[i] = g.token
+		v.Fails = v.Fails || slices.ContainsFunc(g.ops, func(op record.Op) bool { return op.Kind != record.Succeed })
 	}
+	for _, l := range e.lapsed {
+		if i := e.changes.byTarget[l.target]; e.changes.groups[i].ops[0].Kind == record.TakeBack {
+			lapsedAt[i] = l.at
+		}
+	}
+	given = e.changes.args(false)
+	given["tokens"], given["lapsed_at"] = tokens, lapsedAt
+	if v.Draws = v.Fails; v.Fails {
+		n := len(e.request.Outcomes)
+		waits, fromNow, attempts, reasons := make([]int64, n), make([]bool, n), make([]int64, n), make([][]byte, n)
+		for i, o := range e.request.Outcomes {
+			waits[i], fromNow[i], attempts[i], reasons[i] = now.wait(o.Wait), true, int64(o.Attempt), []byte(o.Reason)
+		}
+		given["times"], given["from_now"], given["all_attempt"], given["reasons"] = waits, fromNow, attempts, reasons
+	}
+	return given, v
+}
+
+// lapsesSeen returns a time up to which the exchange deals with every lease that has ended.
+func (e *exchange) lapsesSeen() (micros int64) {
+	if len(e.lapsed) < store.MaxItems {
+		for _, l := range e.lapsed {
+			micros = max(micros, l.at)
+		}
+	}
+	return micros
+}
+
+func (e *exchange) scanClaim(row pgx.Row) error {
+	var now, leaseNow int64
+	var nextDue, nextLapse *int64
+	var held [][]byte
+	a := &e.answer
+	claim, err := scanItem(row, &now, &leaseNow, &nextDue, &nextLapse, &a.PassedOver, &e.isWithheld, &held)
+	if claim.ID != "" {
+		e.claims = append(e.claims, claim)
+	}
+	a.Now, a.NextDue, a.LeaseNow, a.NextLapse = time.UnixMicro(now), timeOrZero(nextDue), time.UnixMicro(leaseNow), timeOrZero(nextLapse)
+	e.held = append(e.held, held...)
 	return err
 }
 
-func (l claimList) inOrder() (claims []store.Claim) {
-	slices.SortFunc(l, func(a, b numberedClaim) int {
-		return cmp.Or(b.Item.Priority-a.Item.Priority, a.Item.DueAt.Compare(b.Item.DueAt), cmp.Compare(a.seq, b.seq))
+func (e *exchange) readWithheld(ctx context.Context) error {
+	if !e.isWithheld && !e.wasApplied {
+		return nil
+	}
+	return e.query(ctx, "claims", args{"token": e.token}, func(row pgx.Row) error {
+		claim, err := scanItem(row)
+		e.claims = append(e.claims, claim)
+		return err
 	})
-	for _, claim := range l {
-		claims = append(claims, claim.Claim)
-	}
-	return claims
 }
 
-func (c *consumer) arguments(request store.Request) []any {
-	now, n := c.now(), len(request.Outcomes)
-	var (
-		ids, reasons    = make([][]byte, n), make([][]byte, n)
-		tokens, kinds   = make([]string, n), make([]string, n)
-		waits, attempts = make([]int64, n), make([]int64, n)
-		keepLeases      = make([]bool, n)
-	)
-	for i, o := range request.Outcomes {
-		ids[i], tokens[i], kinds[i], keepLeases[i] = []byte(o.Lease.ID), o.Lease.Token, outcomeKinds[o.Kind], o.KeepLease
-		waits[i], attempts[i], reasons[i] = now.wait(o.Wait), int64(o.Attempt), []byte(o.Reason)
+// noteResults puts into the answer what became of the outcomes and the lapsed leases.
+func (e *exchange) noteResults() {
+	a, outcomes := &e.answer, e.request.Outcomes
+	results := make([]record.Result, e.changes.operations)
+	for i := range e.changes.groups {
+		g, isHeld := &e.changes.groups[i], e.states[i] == heldByAnother
+		e.turns.note(wish{toSettle, g.id}, isHeld)
+		g.play(max(e.states[i], 0), false, func(position int, result record.Result) { results[position] = result })
+		switch isTakeBack := g.base >= len(outcomes); {
+		case isHeld && isTakeBack:
+			a.PassedOver = true
+		case isHeld:
+			a.Blocked = append(a.Blocked, store.Lease{ID: g.id, Token: g.token})
+		case isTakeBack && results[g.base] != record.LeaseLost:
+			a.TakenBack++
+		}
 	}
-	isRepeat, set := c.latest.Swap(request.Number) == request.Number, &c.settings
-	return []any{
-		format, c.Queue, now.micros, c.sender, request.Number, isRepeat,
-		store.Micros(set.Lease), store.Micros(set.Timeout), store.Micros(set.PollInterval), noLetterLimit, store.MaxItems, store.MaxBytes,
-		request.TakeBackUpTo.UnixMicro(), request.Wanted, request.SuspectAt, request.SuspectsWanted,
-		ids, tokens, kinds, keepLeases, waits, attempts, reasons,
+	for i, o := range outcomes {
+		results[i].AddTo(a, o.Lease)
+	}
+	if len(e.lapsed) == store.MaxItems && a.TakenBack == 0 {
+		a.NextLapse, a.PassedOver = time.Time{}, true // the engine is to poll, and not to spin
 	}
 }
 
-func readVerdicts(answer *store.Answer, verdicts string, outcomes []store.Outcome) {
-	answer.Stored = make([]bool, len(verdicts))
-	for i, verdict := range verdicts {
-		switch verdict {
-		case verdictStored:
-			answer.Stored[i] = true
-		case verdictCompleted:
-			answer.Completed = append(answer.Completed, outcomes[i].Lease)
-		case verdictWait:
-			answer.Blocked = append(answer.Blocked, outcomes[i].Lease)
+func (e *exchange) noteClaims() {
+	a := &e.answer
+	slices.SortFunc(e.claims, func(a, b numberedItem) int {
+		return cmp.Or(b.Priority-a.Priority, a.DueAt.Compare(b.DueAt), cmp.Compare(a.seq, b.seq))
+	})
+	for _, claim := range e.claims {
+		a.Claims = append(a.Claims, store.Claim{Token: e.token, Item: claim.Item})
+		e.turns.note(wish{toClaim, claim.ID}, false)
+	}
+	if len(a.Claims) > 0 && !e.wasApplied { // the statement did not see its own leases
+		a.NextLapse = sooner(a.LeaseNow.Add(time.Duration(store.Micros(e.settings.Lease))*time.Microsecond), a.NextLapse)
+	}
+	for _, held := range e.held {
+		// Looking again soon shows sooner whether the id goes from one transaction to the next.
+		if blockedFor := e.turns.passedOver(string(held[4:]), string(held[:4])); e.settings.Clock == nil {
+			a.NextDue = sooner(a.Now.Add(max(blockedFor, blockedBeforeTurn)), a.NextDue)
 		}
 	}
 }
 
-// countRowsOf estimates how many rows an exchange has added to delayqueue_counts. Claims
-// and plain successes share one.
-func countRowsOf(request store.Request, answer store.Answer) int {
-	rows := min(len(request.Outcomes)+len(answer.Claims), 1) + len(answer.Completed) + answer.TakenBack
-	for _, o := range request.Outcomes {
-		if o.Kind != store.Succeed {
-			rows++
-		}
+// sooner returns t, unless other is set and comes before it.
+func sooner(t, other time.Time) time.Time {
+	if !other.IsZero() && other.Before(t) {
+		return other
 	}
-	return rows
+	return t
 }

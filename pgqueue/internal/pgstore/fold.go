@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	foldSQL = `SELECT @fold($1)`
-
 	// A fold merges a queue's rows in delayqueue_counts into one. foldEvery is about how many
 	// rows gather between two folds.
 	foldEvery = 200
@@ -34,7 +32,7 @@ func (s *Store) foldSoon() {
 		ctx, cancel := context.WithTimeout(context.Background(), foldTimeout)
 		defer cancel()
 		began := time.Now()
-		_ = query(ctx, s.Pool, s.sql.fold, []any{s.Queue}, into(nil)) // the sums are right without it
+		_ = s.query(ctx, "fold", nil, nil) // the sums are right without it
 
 		// While an old transaction blocks vacuum, each fold scans the rows that earlier ones
 		// deleted. Pausing afterwards keeps that to a small share of the server's time.

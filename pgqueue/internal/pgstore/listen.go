@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	listenSQL = `SELECT @listen($1)`
-
 	// setupTimeout bounds connecting and LISTEN.
 	setupTimeout = 30 * time.Second
 
@@ -78,7 +76,7 @@ func (c *consumer) listen(ctx context.Context, wake func(time.Duration)) (listen
 	if err := c.checkListener(setup, conn); err != nil {
 		return false, err
 	}
-	if _, err := conn.Exec(setup, c.sql.listen, c.Queue); err != nil {
+	if _, err := conn.Exec(setup, "LISTEN "+c.channel); err != nil {
 		return false, err
 	}
 

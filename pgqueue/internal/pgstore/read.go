@@ -11,42 +11,34 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-const (
-	itemColumns = `id, due_at, priority, attempt, timeout_ns, topic, value`
+// numberedItem is an item with its sequence number.
+type numberedItem struct {
+	store.Item
+	seq int64
+}
 
-	getSQL     = `SELECT ` + itemColumns + `, lost_leases FROM @get($1, $2)`
-	pendingSQL = `SELECT ` + itemColumns + `, lost_leases, seq FROM @pending($1, $2, $3, $4, $5, $6)`
-	lettersSQL = `SELECT ` + itemColumns + `, 0, seq, died_at, reason FROM @letters($1, $2, $3, $4, $5, $6)`
-	runningSQL = `SELECT ` + itemColumns + `, lost_leases, started_at FROM @running($1)`
-	newestSQL  = `SELECT last_value FROM @seq`
-	stateSQL   = `SELECT (totals).pending, running, overrun, lag, (totals).scheduled, (totals).replaced, (totals).canceled,
-		(totals).succeeded, (totals).dead, (totals).failed, (totals).retried, (totals).letters, is_paused, count_rows
-		FROM @state($1, $2)`
-)
-
-// scanItem reads itemColumns, the lost leases, and then any more columns.
-func scanItem(row pgx.Row, more ...any) (store.Item, error) {
+// scanItem reads the id, itemColumns, and then any more columns.
+func scanItem(row pgx.Row, more ...any) (it numberedItem, err error) {
 	var (
-		item           store.Item
 		id, topic      []byte
 		dueAt, timeout int64
 	)
-	err := row.Scan(append([]any{&id, &dueAt, &item.Priority, &item.Attempt, &timeout, &topic, &item.Value, &item.LostLeases}, more...)...)
-	item.ID, item.DueAt, item.Timeout, item.Topic = string(id), time.UnixMicro(dueAt), time.Duration(timeout), string(topic)
-	return item, err
+	err = row.Scan(append([]any{&id, &dueAt, &it.seq, &it.Priority, &it.Attempt, &timeout, &it.LostLeases, &topic, &it.Value}, more...)...)
+	it.ID, it.DueAt, it.Timeout, it.Topic = string(id), time.UnixMicro(dueAt), time.Duration(timeout), string(topic)
+	return it, err
 }
 
 func intoItem(item *store.Item, found *bool) func(pgx.Row) error {
-	return func(row pgx.Row) (err error) {
-		*item, err = scanItem(row)
-		*found = true
+	return func(row pgx.Row) error {
+		it, err := scanItem(row)
+		*item, *found = it.Item, true
 		return err
 	}
 }
 
 // Get implements [store.Store].
 func (s *Store) Get(ctx context.Context, id string) (item store.Item, found bool, err error) {
-	err = query(ctx, s.Pool, s.sql.get, []any{s.Queue, []byte(id)}, intoItem(&item, &found))
+	err = s.query(ctx, "get", args{"id": []byte(id)}, intoItem(&item, &found))
 	return item, found, err
 }
 
@@ -57,7 +49,7 @@ type position struct{ dueAt, seq, newest int64 }
 func (s *Store) positionOf(ctx context.Context, cursor store.Cursor) (p position, err error) {
 	if cursor == "" {
 		p.dueAt = store.OldestMicros
-		err = query(ctx, s.Pool, s.sql.newest, nil, into(&p.newest))
+		err = s.query(ctx, "newest", nil, into(&p.newest))
 	} else {
 		_, err = fmt.Sscan(string(cursor), &p.dueAt, &p.seq, &p.newest)
 	}
@@ -79,9 +71,10 @@ func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Ite
 		return nil, "", err
 	}
 	bytes := 0
-	err = query(ctx, s.Pool, s.sql.pending, []any{s.Queue, p.dueAt, p.seq, p.newest, page.Size, store.MaxBytes}, func(row pgx.Row) error {
-		item, err := scanItem(row, &p.seq)
-		items, bytes, p.dueAt = append(items, item), bytes+len(item.Topic)+len(item.Value), item.DueAt.UnixMicro()
+	given := args{"after_due": p.dueAt, "after_seq": p.seq, "newest": p.newest, "size": page.Size}
+	err = s.query(ctx, "pending", given, func(row pgx.Row) error {
+		it, err := scanItem(row)
+		items, bytes, p.dueAt, p.seq = append(items, it.Item), bytes+it.Size(), it.DueAt.UnixMicro(), it.seq
 		return err
 	})
 	return items, p.after(page, len(items), bytes), err
@@ -93,27 +86,37 @@ func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Lett
 	if err != nil {
 		return nil, "", err
 	}
-	low, high, bytes := p.seq+1, p.newest, 0
+	low, high := p.seq+1, p.newest
 	if page.NewestFirst && page.After != "" {
 		low, high = 1, p.seq-1
 	}
-	err = query(ctx, s.Pool, s.sql.letters, []any{s.Queue, low, high, page.NewestFirst, page.Size, store.MaxBytes}, func(row pgx.Row) error {
+	letters, bytes, err := s.letters(ctx, low, high, page)
+	if len(letters) > 0 {
+		p.seq = letterSeq(letters[len(letters)-1].Key)
+	}
+	return letters, p.after(page, len(letters), bytes), err
+}
+
+// letters returns a page of the letters whose keys are from low to high, and its size.
+func (s *Store) letters(ctx context.Context, low, high int64, page store.Page) (letters []store.Letter, bytes int, err error) {
+	c := s.newCall(args{"low": low, "high": high, "size": page.Size}, variant{})
+	err = c.add(statement{"letters", variant{NewestFirst: page.NewestFirst}}, func(row pgx.Row) error {
 		var diedAt int64
 		var reason []byte
-		item, err := scanItem(row, &p.seq, &diedAt, &reason)
-		letters = append(letters, store.Letter{Key: letterKey(p.seq), Item: item, Reason: string(reason), At: time.UnixMicro(diedAt)})
-		bytes += len(item.Topic) + len(item.Value)
+		it, err := scanItem(row, &diedAt, &reason)
+		letters = append(letters, store.Letter{Key: letterKey(it.seq), Item: it.Item, Reason: string(reason), At: time.UnixMicro(diedAt)})
+		bytes += it.Size()
 		return err
-	})
-	return letters, p.after(page, len(letters), bytes), err
+	}).send(ctx)
+	return letters, bytes, err
 }
 
 // Running implements [store.Store].
 func (s *Store) Running(ctx context.Context) (running []store.RunningItem, err error) {
-	err = query(ctx, s.Pool, s.sql.running, []any{s.Queue}, func(row pgx.Row) error {
+	err = s.query(ctx, "running", nil, func(row pgx.Row) error {
 		var startedAt int64
-		item, err := scanItem(row, &startedAt)
-		running = append(running, store.RunningItem{Item: item, StartedAt: time.UnixMicro(startedAt)})
+		it, err := scanItem(row, &startedAt)
+		running = append(running, store.RunningItem{Item: it.Item, StartedAt: time.UnixMicro(startedAt)})
 		return err
 	})
 	return running, err
@@ -124,9 +127,9 @@ func (s *Store) State(ctx context.Context) (store.State, error) {
 	var state store.State
 	var lag, countRows int64
 	stats := &state.Stats
-	err := query(ctx, s.Pool, s.sql.state, []any{s.Queue, s.now().micros}, into(
-		&stats.Pending, &stats.Running, &stats.Overrun, &lag, &stats.Scheduled, &stats.Replaced, &stats.Canceled,
-		&stats.Succeeded, &stats.Dead, &stats.Failed, &stats.Retried, &state.DeadLetters, &state.Paused, &countRows))
+	err := s.query(ctx, "state of queue", args{"clock": s.now().micros}, into(
+		&countRows, &stats.Pending, &state.DeadLetters, &stats.Scheduled, &stats.Replaced, &stats.Canceled, &stats.Succeeded,
+		&stats.Dead, &stats.Failed, &stats.Retried, &stats.Running, &stats.Overrun, &state.Paused, &lag))
 	if countRows > 2*foldEvery { // as after one transaction with many writes
 		s.foldSoon()
 	}

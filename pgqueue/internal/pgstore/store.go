@@ -1,13 +1,16 @@
-// Package pgstore keeps a queue in PostgreSQL.
+// Package pgstore keeps a queue in PostgreSQL, in the tables of pgqueue/migrations.
 //
-// The rules are in the functions of pgqueue/schema.sql. Each round trip commits by itself,
-// so a process that freezes holds no lock.
+// Outside a user's transaction, a call is a few statements that are sent together and commit
+// by themselves. So a process that freezes holds no lock. turns.go has the one exception.
 package pgstore
 
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+	"hash/fnv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +19,9 @@ import (
 
 	"github.com/delayqueue/delayqueue/internal/store"
 )
+
+// largestMessage is the most bytes of items that are sure to fit a socket's buffers.
+const largestMessage = 16 << 10
 
 // Config says where a queue is.
 type Config struct {
@@ -26,6 +32,9 @@ type Config struct {
 	// Listen, if not nil, is for the connection that listens.
 	Listen *pgx.ConnConfig
 
+	// WithoutMigration keeps Prepare from creating or changing anything.
+	WithoutMigration bool
+
 	commitsEarly bool // synchronous_commit was off when Prepare ran
 }
 
@@ -33,69 +42,117 @@ type Config struct {
 type Store struct {
 	Config
 	settings store.Settings
-	sql      statements
+	channel  string // where writes announce due times
+	ownArgs  args   // the parameters that never change
+	writes   sender
+	turns    *turns
 
-	sender        string        // a random name by which the server recognizes this Store's batches
+	renderMu sync.Mutex
+	rendered map[statement]rendered
+
 	answered      atomic.Uint64 // the number of the latest batch that is known to have ended
-	clearWait     atomic.Pointer[clearWait]
-	reconnectedAt atomic.Int64 // in Unix seconds
+	reconnectedAt atomic.Int64  // in Unix seconds
 	folding       atomic.Bool
-	isStrict      atomic.Bool // the pool's default isolation level is above read committed
+
+	// These choose the short cuts for batches of Schedule and of Cancel.
+	schedules, cancels habit
+
+	// largeSince is nil while delayqueue_items is known to be small. Otherwise it is a comment
+	// that makes a statement differ from those that were planned before the table grew.
+	largeSince atomic.Pointer[string]
 }
 
 var _ store.Store = (*Store)(nil)
 
 // New returns the store of a queue on whose config [Config.Prepare] has been called.
 func New(config Config, settings store.Settings) *Store {
-	s := &Store{Config: config, settings: settings, sql: statementsIn(config.Schema), sender: rand.Text()}
-	s.clearWait.Store(new(clearWait))
+	// Each exchange shares the gate, and Pause and Clear take it alone. Users' transactions never do.
+	gate := lockKey("gate", config.Schema, config.Queue)
+	s := &Store{
+		Config: config, settings: settings, channel: fmt.Sprintf("delayqueue_%x", uint64(gate)),
+		writes: newSender(), rendered: make(map[statement]rendered),
+	}
+	s.ownArgs = args{
+		"queue": s.Queue, "channel": s.channel, "true": true, "gate": gate, "sequence_lock": lockKey("sequence", s.Schema),
+		"fold_lock": lockKey("fold", s.Schema, s.Queue), "trim_lock": lockKey("trim", s.Schema, s.Queue),
+		"max_pending": settings.MaxPending, "max_dead": settings.MaxDead, "poll": store.Micros(settings.PollInterval),
+		"lease": store.Micros(settings.Lease), "default_timeout": store.Micros(settings.Timeout),
+		"max_bytes": store.MaxBytes, "most_trimmed": store.MaxTrimmed, "largest_reply": largestMessage,
+	}
+	s.turns = newTurns(s)
+	s.cancels.expected, s.cancels.latest = onlyPending, onlyPending
 	return s
 }
 
-// statements holds the SQL with the schema in every name, because a caller's search path
-// may not lead there.
-type statements struct {
-	write, complete, apply, clear, exchange, claims, extend, listen, fold, trim string
-	get, newest, pending, letters, running, state                               string
+// lockKey returns the key of an advisory lock.
+func lockKey(parts ...string) int64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte("delayqueue\x00" + strings.Join(parts, "\x00")))
+	return int64(hash.Sum64())
 }
 
-func statementsIn(schema string) statements {
-	in := strings.NewReplacer("@", pgx.Identifier{schema}.Sanitize()+".delayqueue_").Replace
-	return statements{
-		write: in(writeSQL), complete: in(completeSQL), apply: in(applySQL), clear: in(clearSQL),
-		exchange: in(exchangeSQL), claims: in(claimsSQL), extend: in(extendSQL), listen: in(listenSQL), fold: in(foldSQL), trim: in(trimSQL),
-		get: in(getSQL), newest: in(newestSQL), pending: in(pendingSQL), letters: in(lettersSQL),
-		running: in(runningSQL), state: in(stateSQL),
-	}
+// sender is a source of numbered calls, which the server takes one at a time and in order.
+type sender struct {
+	name string // random, as a counter in the database could repeat after a failover
+	lock int64
+}
+
+func newSender() sender {
+	name := rand.Text()
+	return sender{name, lockKey(name)}
+}
+
+// call is statements that run in one transaction and one round trip. They share their args.
+type call struct {
+	store *Store
+	batch pgx.Batch
+	args  args
 }
 
 // readCommitted overrides a pool's stricter default for one transaction. Unlike SET
 // TRANSACTION it needs no BEGIN, which an error would leave open.
 const readCommitted = "SET transaction_isolation = 'read committed'"
 
-// query runs one statement in a transaction of its own, and calls scan for each
-// row. Only a nil error says that the transaction has committed.
-func query(ctx context.Context, pool *pgxpool.Pool, sql string, args []any, scan func(pgx.Row) error) error {
-	var batch pgx.Batch
-	batch.Queue(readCommitted)
-	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error { return scanEach(rows, scan) })
-	return explain(pool.SendBatch(ctx, &batch).Close())
+func (s *Store) newCall(given args, begin variant) *call {
+	c := &call{store: s, args: given}
+	c.batch.Queue(readCommitted)
+	return c.add(statement{"begin", begin}, nil)
 }
 
-// takeTurn is query for the functions that refuse any level but read committed. It sets the
-// level only after one has refused the pool's default, which on most pools saves a
-// statement.
-func (s *Store) takeTurn(ctx context.Context, sql string, args []any, scan func(pgx.Row) error) (err error) {
-	defer func() { s.reconnectIfReadOnly(err) }()
-	if !s.isStrict.Load() {
-		rows, _ := s.Pool.Query(ctx, sql, args...) // rows has the error
-		defer rows.Close()
-		if err := scanEach(rows, scan); sqlState(err) != notReadCommitted {
-			return explain(err)
-		}
-		s.isStrict.Store(true)
+// numberedCall returns a call that waits for the sender's others. It is not admitted if the
+// server has a receipt of the sender from refusedFrom on.
+func (s *Store) numberedCall(from sender, number, refusedFrom uint64, given args, begin variant) *call {
+	given["sender"], given["sender_lock"], given["number"], given["refused_from"] = from.name, from.lock, number, refusedFrom
+	begin.Numbered = true
+	return s.newCall(given, begin)
+}
+
+// admit adds the check of a numbered call. The statements of usual.sql have their own.
+func (c *call) admit(draws bool) *call { return c.add(statement{"admit", variant{Draws: draws}}, nil) }
+
+// add appends a statement. Unless scan is nil, it is called for each row.
+func (c *call) add(st statement, scan func(pgx.Row) error) *call {
+	text, values := c.store.bind(st, c.args)
+	if queued := c.batch.Queue(text, values...); scan != nil {
+		queued.Query(func(rows pgx.Rows) error { return scanEach(rows, scan) })
 	}
-	return query(ctx, s.Pool, sql, args, scan)
+	return c
+}
+
+// send makes the call. Only a nil error says that its transaction has committed.
+func (c *call) send(ctx context.Context) error {
+	err := c.sendOn(ctx, c.store.Pool)
+	c.store.reconnectIfReadOnly(err)
+	return err
+}
+
+func (c *call) sendOn(ctx context.Context, pool *pgxpool.Pool) error {
+	return explain(pool.SendBatch(ctx, &c.batch).Close())
+}
+
+// query makes a call of one statement.
+func (s *Store) query(ctx context.Context, name string, given args, scan func(pgx.Row) error) error {
+	return s.newCall(given, variant{}).add(statement{name: name}, scan).sendOn(ctx, s.Pool)
 }
 
 // reconnectIfReadOnly drops the pool's connections, at most once a second, if err says that
@@ -108,6 +165,14 @@ func (s *Store) reconnectIfReadOnly(err error) {
 	if now := time.Now().Unix(); s.reconnectedAt.Swap(now) != now {
 		s.Pool.Reset()
 	}
+}
+
+// newSidePool returns a pool like the user's that handlers cannot fill. It connects on demand.
+func (s *Store) newSidePool(maxConns int32) (*pgxpool.Pool, error) {
+	config := s.Pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = maxConns, 0, 0
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	return pool, explain(err)
 }
 
 // rows is what those of pgx and of database/sql have in common.
@@ -148,6 +213,14 @@ func (s *Store) now() instant {
 
 // wait converts a delay to microseconds, rounded up so that nothing starts early.
 func (i instant) wait(d time.Duration) int64 { return store.Micros(d + i.rest) }
+
+// timeOf returns a write's due time, or its wait.
+func (i instant) timeOf(w *store.Write) (micros int64, fromNow bool) {
+	if w.Item.DueAt.IsZero() {
+		return i.wait(w.Delay), true
+	}
+	return store.UnixMicros(w.Item.DueAt), false
+}
 
 // timeOrZero reads a time that may be null.
 func timeOrZero(micros *int64) time.Time {

@@ -3,19 +3,15 @@ package pgstore
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
-)
-
-// These statements use no arrays, so that any driver of database/sql can run them.
-const (
-	writeSQL    = `SELECT @write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`
-	completeSQL = `SELECT @complete($1, $2, $3, $4)`
 )
 
 var errNoTx = errors.New("pgqueue: the transaction is nil; begin one")
@@ -23,16 +19,16 @@ var errNoTx = errors.New("pgqueue: the transaction is nil; begin one")
 // tx is the queue inside a caller's transaction.
 type tx struct {
 	store *Store
-	query func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error
+	query func(ctx context.Context, text string, values []any, scan func(pgx.Row) error) error
 }
 
 // PgxTx returns the queue inside a transaction of pgx.
 func (s *Store) PgxTx(caller pgx.Tx) store.Tx {
-	return tx{s, func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error {
+	return tx{s, func(ctx context.Context, text string, values []any, scan func(pgx.Row) error) error {
 		if caller == nil {
 			return errNoTx
 		}
-		rows, err := caller.Query(ctx, statement, args...)
+		rows, err := caller.Query(ctx, text, values...)
 		if err == nil {
 			defer rows.Close()
 			err = scanEach(rows, scan)
@@ -43,12 +39,12 @@ func (s *Store) PgxTx(caller pgx.Tx) store.Tx {
 
 // SQLTx returns the queue inside a transaction of database/sql.
 func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
-	return tx{s, func(ctx context.Context, statement string, args []any, scan func(pgx.Row) error) error {
+	return tx{s, func(ctx context.Context, text string, values []any, scan func(pgx.Row) error) error {
 		if caller == nil || caller == (*sql.Tx)(nil) { // which a failed BeginTx returns
 			return errNoTx
 		}
 		// Not QueryRowContext: on an error, GORM's can return a row that panics.
-		rows, err := caller.QueryContext(ctx, statement, args...)
+		rows, err := caller.QueryContext(ctx, text, values...)
 		if err == nil {
 			err = cmp.Or(scanEach(rows, scan), rows.Close())
 		}
@@ -58,23 +54,96 @@ func (s *Store) SQLTx(caller durable.SQLTx) store.Tx {
 
 func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	s, now, item := t.store, t.store.now(), &w.Item
-	when, fromNow := timeOf(&w, now)
-	var answer string
-	err := t.query(ctx, s.sql.write, []any{
-		format, s.Queue, now.micros, s.settings.MaxPending,
-		writeKinds[w.Kind], []byte(item.ID), when, fromNow, item.Priority, item.Attempt, int64(item.Timeout),
-		[]byte(item.Topic), store.NotNull(item.Value), w.IfAbsent,
-	}, into(&answer))
-	s.addedCounts(1)
-	return results[answer], err
-}
+	given := args{
+		"id": []byte(item.ID), "token": "", "clock": now.micros, "priority": item.Priority, "attempt": item.Attempt,
+		"timeout_ns": int64(item.Timeout), "topic": []byte(item.Topic), "value": store.NotNull(item.Value),
+	}
+	given["time"], given["is_from_now"] = now.timeOf(&w)
 
-func (t tx) Get(ctx context.Context, id string) (item store.Item, found bool, err error) {
-	err = t.query(ctx, t.store.sql.get, []any{t.store.Queue, []byte(id)}, intoItem(&item, &found))
-	return item, found, err
+	var ofOthers, own int
+	isLimited := s.settings.MaxPending > 0
+	if isLimited {
+		if err := t.run(ctx, statement{name: "pending in tx"}, nil, into(&ofOthers, &own)); err != nil {
+			return store.Result{}, err
+		}
+		given["pending_so_far"] = own
+	}
+	usual := record.Record{Pending: record.Stored}
+	if w.IfAbsent {
+		usual = record.Record{}
+	}
+	result, err := t.perform(ctx, record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending), usual, given, isLimited)
+	s.addedCounts(1)
+	return result.OfWrite(), err
 }
 
 func (t tx) Complete(ctx context.Context, lease store.Lease) (stored bool, err error) {
-	err = t.query(ctx, t.store.sql.complete, []any{format, t.store.Queue, []byte(lease.ID), lease.Token}, into(&stored))
-	return stored, err
+	given := args{"id": []byte(lease.ID), "token": lease.Token}
+	result, err := t.perform(ctx, record.Op{Kind: record.Complete, Number: 1}, record.Record{Run: record.Live}, given, false)
+	return result == record.Done && err == nil, err
+}
+
+// perform applies op to an id, and leaves that locked. It first takes the id's record to be
+// the usual one, so that one statement is enough.
+func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, given args, isLimited bool) (record.Result, error) {
+	given["totals_if_new"] = totalsOf(record.Record{}, op)
+	for old, isRead := usual, false; ; isRead = true {
+		next, _, result := record.Apply(old, op)
+		if isRead && next == old {
+			return result, nil
+		}
+		// The statement for a Schedule would add the id if it is new, whether there is room or not.
+		if isRead || !op.Full || op.Kind != record.Schedule {
+			given["totals"] = totalsOf(old, op)
+			if isStored, err := t.change(ctx, old, next, given, isLimited); err != nil || isStored {
+				return result, err
+			}
+		}
+		var err error
+		if old, err = t.lock(ctx, given); err != nil {
+			return result, err
+		}
+	}
+}
+
+// change stores next, if the id's record is old.
+func (t tx) change(ctx context.Context, old, next record.Record, given args, isLimited bool) (isStored bool, err error) {
+	largeSince := t.store.largeSince.Load()
+	given["state"], given["run_state"], given["is_large"] = old.State(), record.RunNames[next.Run], largeSince != nil
+	v := variant{
+		Schedules: next.Pending == record.Written, Draws: next.TimeOf != 0, Limited: isLimited,
+		Deletes: next == record.Record{}, Empties: next.Pending == record.None,
+	}
+	text, values := t.store.bind(statement{"change in tx", v}, given)
+	if largeSince != nil && !v.Schedules {
+		text += *largeSince
+	}
+	err = t.query(ctx, text, values, into(&isStored, new(sql.NullString)))
+	return isStored, err
+}
+
+// lock locks the id and returns its record.
+func (t tx) lock(ctx context.Context, given args) (record.Record, error) {
+	found, isLarge := heldByAnother, false
+	for found == heldByAnother {
+		if err := t.run(ctx, statement{name: "lock in tx"}, given, into(&found, &isLarge)); err != nil {
+			return record.Record{}, err
+		}
+	}
+	if stamp := "/* " + rand.Text() + " */"; isLarge {
+		t.store.largeSince.CompareAndSwap(nil, &stamp)
+	} else {
+		t.store.largeSince.Store(nil)
+	}
+	return found.Record(), nil
+}
+
+func (t tx) Get(ctx context.Context, id string) (item store.Item, found bool, err error) {
+	err = t.run(ctx, statement{"get", variant{InTx: true}}, args{"id": []byte(id)}, intoItem(&item, &found))
+	return item, found, err
+}
+
+func (t tx) run(ctx context.Context, st statement, given args, scan func(pgx.Row) error) error {
+	text, values := t.store.bind(st, given)
+	return t.query(ctx, text, values, scan)
 }

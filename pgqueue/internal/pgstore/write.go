@@ -3,116 +3,161 @@ package pgstore
 import (
 	"context"
 	"slices"
-	"strconv"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-const applySQL = `SELECT @apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`
-
-// writeKinds has each kind's name in delayqueue_make. Clear has a function of its own.
-var writeKinds = map[store.WriteKind]string{
-	store.Schedule: "schedule", store.Reschedule: "reschedule", store.Cancel: "cancel",
-	store.Requeue: "requeue", store.DeleteDead: "delete letter", store.Pause: "pause", store.Resume: "resume",
+// idWrites is a batch of Schedule, Reschedule and Cancel, while it is being made.
+type idWrites struct {
+	*Store
+	store.Batch
+	letter  int64 // if not zero, the dead letter that the only write requeues
+	results []store.Result
 }
 
-// results translates the refusals of the SQL functions. Any other answer is a success.
-var results = map[string]store.Result{
-	"exists":    {Refusal: delayqueue.ErrExists},
-	"full":      {Refusal: delayqueue.ErrFull},
-	"not found": {Refusal: delayqueue.ErrNotFound},
-	"blocked":   {Blocked: true},
-}
-
-// Apply implements [store.Store].
-func (s *Store) Apply(ctx context.Context, batch store.Batch) (made []store.Result, err error) {
-	// A batch that got no answer may still reach the server. So the next one stores its
-	// number, as a fence that makes the server drop older batches. Other batches skip that
-	// write.
-	fence := s.answered.Load() != batch.Number-1
-
-	// A Clear gets a call to itself.
-	switch n := slices.IndexFunc(batch.Writes, func(w store.Write) bool { return w.Kind == store.Clear }); {
-	case n < 0:
-		made, err = s.apply(ctx, batch.Number, fence, batch.Writes)
-	case n > 0:
-		made, err = s.apply(ctx, batch.Number, fence, batch.Writes[:n])
-	default:
-		made, err = s.clear(ctx, batch.Number, fence)
+func (s *Store) write(ctx context.Context, batch store.Batch, letter int64) ([]store.Result, error) {
+	b := idWrites{s, batch, letter, make([]store.Result, len(batch.Writes))}
+	all := make([]int, len(batch.Writes))
+	for i := range all {
+		all[i] = i
 	}
+	rest, err := b.makeUsual(ctx, all)
 	if err != nil {
-		if ctx.Err() == nil && sqlState(err) == lockNotAvailable {
-			return []store.Result{{Blocked: true}}, nil // the call was rolled back with its fence, so s.answered stays
+		return b.results, err
+	}
+	return b.results, b.make(ctx, rest)
+}
+
+// make makes the writes at these positions. That takes one statement, unless it turns out
+// that they cannot share one.
+func (b *idWrites) make(ctx context.Context, positions []int) error {
+	positions = slices.DeleteFunc(slices.Clone(positions), func(i int) bool {
+		if b.followsBlocked(i) || b.turns.awaitsCommit(b.Writes[i].Item.ID) {
+			b.results[i].Blocked = true
 		}
-		return nil, err
+		return b.results[i].Blocked
+	})
+	if len(positions) == 0 {
+		return nil
 	}
-	s.answered.Store(batch.Number)
-	s.addedCounts(1)
-	return made, nil
+
+	var states []record.State
+	var guardHolds, atLimit bool
+	changes, given, v := b.describe(positions)
+	c := b.callFor(positions, given).admit(v.Draws).add(statement{"write", v}, into(&states, &guardHolds, &atLimit, nil, nil))
+	err := b.turns.send(ctx, c, func(w wish) bool {
+		_, isHere := changes.byTarget[target{id: w.id}]
+		return w.purpose == toWrite && isHere
+	})
+	if err != nil && !isContention(err) {
+		return err
+	}
+
+	switch first := positions[0]; {
+	case err == nil && guardHolds:
+		b.noteResults(positions, changes, states, atLimit)
+		if len(positions) == len(b.Writes) {
+			b.noteWhatIsUsual(states)
+		}
+		return nil
+	case err == nil && v.InOrder && slices.Contains(states, heldByAnother):
+		for _, i := range positions {
+			id := b.Writes[i].Item.ID
+			if b.results[i].Blocked = b.followsBlocked(i); !b.results[i].Blocked && states[changes.byTarget[target{id: id}]] == heldByAnother {
+				b.results[i].Blocked = true
+				b.turns.note(wish{toWrite, id}, true)
+			}
+		}
+		return b.make(ctx, positions)
+	case err == nil && v.Requeues:
+		b.results[first].Refusal = delayqueue.ErrNotFound
+		return nil
+	case err != nil && len(changes.groups) == 1:
+		for _, i := range positions {
+			b.results[i].Blocked = true
+		}
+		b.turns.blockedByNewID(b.Writes[first].Item.ID)
+		return nil
+	}
+	// The queue reaches its limit among the writes, or another transaction is adding one of the ids.
+	half := len(positions) / 2
+	if err := b.make(ctx, positions[:half]); err != nil {
+		return err
+	}
+	return b.make(ctx, positions[half:])
 }
 
-func (s *Store) apply(ctx context.Context, number uint64, fence bool, writes []store.Write) ([]store.Result, error) {
-	now := s.now()
-	arguments := append([]any{format, s.Queue, now.micros, s.settings.MaxPending, s.sender, number, fence}, columnsOf(writes, now)...)
-	var answers []string
-	err := s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
-	for tries := 1; tries < 4 && mayBeLockTimeout(err) && ctx.Err() == nil; tries++ {
-		err = s.takeTurn(ctx, s.sql.apply, arguments, into(&answers))
+// callFor begins the call for the writes at these positions. If they are all to one id, it
+// waits for such calls of other processes, which is quicker than finding the id locked and
+// trying again. A long request does not, or a client that froze halfway would keep that lock.
+func (b *idWrites) callFor(positions []int, given args) *call {
+	id, bytes := b.Writes[positions[0]].Item.ID, 0
+	queues := !slices.ContainsFunc(positions, func(i int) bool {
+		bytes += b.Writes[i].Item.Size()
+		return b.Writes[i].Item.ID != id || bytes > largestMessage
+	})
+	if queues {
+		given["id_lock"] = lockKey("id", b.Schema, b.Queue, id)
 	}
-	made := make([]store.Result, len(answers))
-	for i, answer := range answers {
-		made[i] = results[answer]
-	}
-	return made, err
+	return b.numberedCall(b.writes, b.Number, b.Number+1, given, variant{QueuesForID: queues})
 }
 
-// columnsOf returns the arrays that delayqueue_apply takes.
-func columnsOf(writes []store.Write, now instant) []any {
+func (b *idWrites) followsBlocked(i int) bool { return b.Writes[i].Follows && b.results[i-1].Blocked }
+
+func (b *idWrites) noteResults(positions []int, c *changes, states []record.State, atLimit bool) {
+	for i := range c.groups {
+		g, isHeld := &c.groups[i], states[i] == heldByAnother
+		b.turns.note(wish{toWrite, g.id}, isHeld)
+		g.play(max(states[i], 0), atLimit, func(position int, result record.Result) {
+			if b.results[positions[position]] = result.OfWrite(); isHeld {
+				b.results[positions[position]] = store.Result{Blocked: true}
+			}
+		})
+	}
+}
+
+// describe returns what the statement "write" needs for the writes at these positions.
+func (b *idWrites) describe(positions []int) (c *changes, given args, v variant) {
+	c, v.Requeues = new(changes), b.letter != 0
+	if v.Requeues {
+		c.extra.Letters = -1
+	}
+	kinds := make(map[store.WriteKind]int)
+	for n, i := range positions {
+		w := &b.Writes[i]
+		op := record.OfWrite(w, 0, w.Kind == store.Schedule && b.settings.MaxPending > 0)
+		c.add(target{id: w.Item.ID}, op)
+		kinds[w.Kind]++
+		v.Limited, v.InOrder = v.Limited || op.Full, v.InOrder || w.Follows && n > 0
+	}
+	v.Schedules, v.Draws = kinds[store.Schedule] > 0, kinds[store.Cancel] < len(positions)
+
+	given = c.args(v.Limited)
+	given["letter"], given["most_added"], given["most_removed"] = b.letter, kinds[store.Schedule], kinds[store.Cancel]
+	if v.Draws {
+		b.describeItems(positions, given)
+	}
+	return c, given, v
+}
+
+// describeItems adds the times and items of the writes at these positions to given.
+func (b *idWrites) describeItems(positions []int, given args) {
 	var (
-		kinds                                 []string
-		ids, topics, values                   [][]byte
-		times, attempts, timeouts, letters    []int64
-		priorities                            []int16
-		fromNow, ifAbsent, unlimited, follows []bool
+		now                       = b.now()
+		n                         = len(positions)
+		times, attempts, timeouts = make([]int64, n), make([]int64, n), make([]int64, n)
+		topics, values            = make([][]byte, n), make([][]byte, n)
+		priorities, fromNow       = make([]int32, n), make([]bool, n)
 	)
-	onlyCancels := !slices.ContainsFunc(writes, func(w store.Write) bool { return w.Kind != store.Cancel })
-	for i := range writes {
-		w, item := &writes[i], &writes[i].Item
-		id, letter := []byte(item.ID), int64(0)
-		if w.Kind == store.Requeue || w.Kind == store.DeleteDead {
-			id, letter = nil, letterSeq(item.ID)
-		}
-		kinds, ids, follows = append(kinds, writeKinds[w.Kind]), append(ids, id), append(follows, w.Follows)
-		if onlyCancels {
-			continue // a cancel needs no other array, and leaving them out saves a tenth of its time
-		}
-		micros, isWait := timeOf(w, now)
-		times, fromNow, letters = append(times, micros), append(fromNow, isWait), append(letters, letter)
-		topics, values = append(topics, []byte(item.Topic)), append(values, store.NotNull(item.Value))
-		priorities, attempts = append(priorities, int16(item.Priority)), append(attempts, int64(item.Attempt))
-		timeouts, ifAbsent, unlimited = append(timeouts, int64(item.Timeout)), append(ifAbsent, w.IfAbsent), append(unlimited, w.IgnoreMaxPending)
+	for n, i := range positions {
+		item := &b.Writes[i].Item
+		times[n], fromNow[n] = now.timeOf(&b.Writes[i])
+		priorities[n], attempts[n], timeouts[n] = int32(item.Priority), int64(item.Attempt), int64(item.Timeout)
+		topics[n], values[n] = []byte(item.Topic), store.NotNull(item.Value)
 	}
-	return []any{kinds, ids, times, fromNow, priorities, attempts, timeouts, topics, values, ifAbsent, unlimited, letters, follows}
-}
-
-// timeOf returns a write's due time, or its wait.
-func timeOf(w *store.Write, now instant) (micros int64, fromNow bool) {
-	switch {
-	case w.Kind == store.Requeue:
-		return 0, true
-	case w.Item.DueAt.IsZero():
-		return now.wait(w.Delay), true
-	}
-	return store.UnixMicros(w.Item.DueAt), false
-}
-
-func letterKey(seq int64) string { return strconv.FormatInt(seq, 10) }
-
-// letterSeq returns 0, which no letter has, for anything that letterKey did not make.
-func letterSeq(key string) int64 {
-	if seq, _ := strconv.ParseInt(key, 10, 64); letterKey(seq) == key {
-		return seq
-	}
-	return 0
+	given["times"], given["from_now"], given["all_priority"], given["all_attempt"] = times, fromNow, priorities, attempts
+	given["all_timeout_ns"], given["all_topic"], given["all_value"] = timeouts, topics, values
+	given["clock"] = now.micros
 }

@@ -1,5 +1,5 @@
 // Package redisstore keeps a durable queue in Redis. docs/storage.md lists the
-// keys, and this comment has the rest of format 1.
+// keys, and this comment has the rest of format 2.
 //
 // # Numbers
 //
@@ -13,7 +13,9 @@
 //
 // Its values are decimal text, and a missing field is zero.
 //
-//	format    1
+//	format    2. The first script that writes changes a 1 to this, which is the whole upgrade.
+//	oldest_reader
+//	          the oldest format whose releases may use the keys; if it is missing, format
 //	sequence  the last sequence number given out
 //	cleared   sequence at the last Clear; a run with a number up to this counts as canceled
 //	paused    1 while the queue is paused
@@ -32,6 +34,9 @@
 //	29  8  timeout in nanoseconds, or 0
 //	37  4  length of the topic
 //	41     the topic, and then the encoded value
+//
+// Format 2 sets aside the priority bytes from 4 on, for records with further fields before the
+// topic: an item's rule and planned times, and its last error. Other records stay as short as they are.
 //
 // If a value in the hash items is not a valid record, it gets a header whose sequence
 // number and attempt are both 0, and ends as a dead letter. A member of due:* whose record

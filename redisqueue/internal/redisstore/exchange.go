@@ -5,10 +5,12 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -54,27 +56,19 @@ func (c *consumer) Exchange(ctx context.Context, r store.Request) (store.Answer,
 	return answer, nil
 }
 
-// outcomeKinds has the first byte of each outcome, as lua/settle.lua reads it.
-var outcomeKinds = [...]string{
-	store.Succeed: "k", store.Retry: "r", store.Snooze: "s", store.Fail: "f", store.Reject: "u", store.HandBack: "b",
-}
-
-func encodeOutcome(o *store.Outcome) string {
-	kind := outcomeKinds[o.Kind]
-	if o.Kind == store.Succeed || o.Kind == store.HandBack {
-		return kind
+// encodeOutcome returns an outcome as lua/exchange.lua reads it.
+func encodeOutcome(o *store.Outcome) []byte {
+	var data []byte
+	switch o.Kind {
+	case store.Retry, store.Snooze:
+		data = binary.BigEndian.AppendUint64(nil, uint64(o.Attempt))
+	case store.Fail, store.Reject:
+		data = []byte(rand.Text()) // the letter's key
+	default:
+		return []byte{codeOf(record.OfOutcome(o, 1))}
 	}
-	data := []byte{kind[0], 0}
-	if o.KeepLease {
-		data[1] = 1
-	}
-	data = appendDouble(data, float64(store.Micros(o.Wait)))
-	data = binary.BigEndian.AppendUint64(data, uint64(o.Attempt))
-	var letterKey string
-	if o.Kind == store.Fail || o.Kind == store.Reject {
-		letterKey = rand.Text()
-	}
-	return string(append(data, byte(len(letterKey)))) + letterKey + o.Reason
+	head := appendDouble([]byte{codeOf(record.OfOutcome(o, 1))}, float64(store.Micros(o.Wait)))
+	return slices.Concat(head, []byte{byte(len(data))}, data, []byte(o.Reason))
 }
 
 // parseAnswer reads the reply of lua/exchange.lua.

@@ -12,7 +12,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// The stored forms of format 1, which doc.go describes and the
+// The stored forms of format 2, which doc.go describes and the
 // scripts share. Numbers are big-endian, and times are microseconds as doubles.
 const (
 	headLen      = 1 + 8 + 8 + 4 // lane, due time, sequence number, lost leases
@@ -116,7 +116,7 @@ func durationOf(micros int64) time.Duration {
 	return time.Duration(min(micros, math.MaxInt64/1000)) * time.Microsecond
 }
 
-// claimTimeOf returns the time at the end of an owner's token. Format 1 allows a
+// claimTimeOf returns the time at the end of an owner's token. The format allows a
 // token without one, and the result is then zero.
 func claimTimeOf(owner string) time.Time {
 	const tokenAt = 1 + 8

@@ -25,11 +25,17 @@ const (
 	alwaysWrite = "#!lua flags=allow-oom"
 )
 
+// These define what perform.lua needs.
 var (
-	mutateScript      = assemble("#!lua\nlocal OUT_OF_MEMORY = false", "open", "quick", "read", "stage", "pending", "mutate")
-	mutateAtOOMScript = assemble(alwaysWrite+"\nlocal OUT_OF_MEMORY = true", "open", "read", "stage", "pending", "mutate")
-	exchangeScript    = assemble(alwaysWrite, "open", "read", "stage", "pending", "settle", "exchange")
-	extendScript      = assemble(alwaysWrite, "open", "read", "stage", "pending", "settle", "extend")
+	hasMemory   = "\nlocal OUT_OF_MEMORY = false\n" + effectsInLua()
+	lacksMemory = "\nlocal OUT_OF_MEMORY = true\n" + effectsInLua()
+)
+
+var (
+	mutateScript      = assemble("#!lua"+hasMemory, "open", "quick", "read", "stage", "perform", "mutate")
+	mutateAtOOMScript = assemble(alwaysWrite+lacksMemory, "open", "read", "stage", "perform", "mutate")
+	exchangeScript    = assemble(alwaysWrite+hasMemory, "open", "read", "stage", "perform", "owners", "exchange")
+	extendScript      = assemble(alwaysWrite, "open", "read", "stage", "owners", "extend")
 	getScript         = assemble(reads, "open", "read", "get")
 	statsScript       = assemble(reads, "open", "read", "stats")
 	runningScript     = assemble(reads, "open", "read", "running")

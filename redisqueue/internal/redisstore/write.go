@@ -5,28 +5,25 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
 // The kinds, flags and results of a write, as lua/mutate.lua has them.
 var writeKinds = [...]byte{
-	store.Schedule: 's', store.Reschedule: 'm', store.Cancel: 'c', store.Clear: 'x',
+	store.Schedule: 's', store.Reschedule: 'w', store.Cancel: 'w', store.Clear: 'x',
 	store.Requeue: 'q', store.DeleteDead: 'd', store.Pause: 'p', store.Resume: 'r',
 }
 
 const (
 	fromNow = 1 << iota // the time is a delay
-	ifAbsent
-	unlimited
+	limited             // by MaxPending
 )
 
-// refusals has the error for each negative result. Any other is zero, or Clear's count.
-var refusals = map[int64]error{
-	-1: delayqueue.ErrExists, -2: delayqueue.ErrFull, -3: delayqueue.ErrNotFound, -4: errOutOfMemory,
-}
+// noMemory is a result beside those of package record. A negative one is Clear's count.
+const noMemory = 9
 
-const commandLen = 1 + 1 + 1 + 8 // kind, flags, lane, time
+const commandLen = 1 + 1 + 1 + 8 + 1 // kind, flags, lane, time, operation
 
 // Apply implements [store.Store].
 func (s *Store) Apply(ctx context.Context, batch store.Batch) ([]store.Result, error) {
@@ -45,10 +42,13 @@ func (s *Store) Apply(ctx context.Context, batch store.Batch) ([]store.Result, e
 	}
 	results := make([]store.Result, len(codes))
 	for i, code := range codes {
-		if code < 0 {
-			results[i].Refusal = refusals[code]
-		} else {
-			results[i].Cleared = int(code)
+		switch {
+		case code < 0:
+			results[i].Removed = int(-code)
+		case code == noMemory:
+			results[i].Refusal = errOutOfMemory
+		default:
+			results[i] = record.Result(code).OfWrite()
 		}
 	}
 	return results, nil
@@ -78,11 +78,12 @@ func appendCommand(data []byte, w *store.Write) []byte {
 	if !w.Item.DueAt.IsZero() {
 		flags, time = 0, scoreOf(w.Item.DueAt)
 	}
-	if w.IfAbsent {
-		flags |= ifAbsent
+	if !w.IgnoreMaxPending {
+		flags |= limited
 	}
-	if w.IgnoreMaxPending {
-		flags |= unlimited
+	var op record.Op
+	if w.IsToID() {
+		op = record.OfWrite(w, 1, false)
 	}
-	return appendDouble(append(data, writeKinds[w.Kind], flags, laneOf(w.Item.Priority)), time)
+	return append(appendDouble(append(data, writeKinds[w.Kind], flags, laneOf(w.Item.Priority)), time), codeOf(op))
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/delayqueue/delayqueue/internal/record"
 )
 
 // never is a time in microseconds that does not come.
@@ -25,26 +27,21 @@ type change struct {
 	paused           bool
 	pending, letters int
 
-	sequence int64  // the last of the reserved numbers that has been used
-	counts   counts // what the change adds to the row
-	soonest  int64  // the earliest due time that a consumer should hear of
-}
-
-// counts are the columns of addCounts.
-type counts struct {
-	pending, letters                                                int
-	scheduled, replaced, canceled, succeeded, dead, failed, retried int
+	sequence int64         // the last of the reserved numbers that has been used
+	counts   record.Totals // what the change adds to the row
+	soonest  int64         // the earliest due time that a consumer should hear of
 }
 
 // takeLock is a write, so it waits for the lock however the transaction began.
 // It matches no row if the tables are no longer what Open found.
 const takeLock = `
 	UPDATE delayqueue_queues SET sequence = sequence + ?3
-	WHERE queue = ?1 AND name = ?2 AND (SELECT version FROM delayqueue_format) = ` + format + `
+	WHERE queue = ?1 AND name = ?2 AND (SELECT oldest_reader FROM delayqueue_format) <= ` + format + `
 	RETURNING sequence, paused, pending, letters`
 
-// begin takes the write lock and reserves so many sequence numbers.
-func (s *Store) begin(ctx context.Context, tx runner, reserved int) *change {
+// begin takes the write lock, and reserves sequence numbers for so many operations.
+func (s *Store) begin(ctx context.Context, tx runner, operations int) *change {
+	reserved := 2 * operations // one number is wasted if the record is not the usual one
 	c := &change{Store: s, ctx: ctx, tx: tx, soonest: never}
 	if !c.query(into(&c.sequence, &c.paused, &c.pending, &c.letters), takeLock, s.queue, s.name, reserved) && c.err == nil {
 		c.err = cmp.Or(checkFormat(ctx, tx), errNoQueue)
@@ -67,8 +64,8 @@ const addCounts = `
 
 // storeCounts ends a change.
 func (c *change) storeCounts() {
-	if n := c.counts; n != (counts{}) {
-		c.exec(addCounts, n.pending, n.letters, n.scheduled, n.replaced, n.canceled, n.succeeded, n.dead, n.failed, n.retried, c.queue)
+	if n := c.counts; n != (record.Totals{}) {
+		c.exec(addCounts, n.Pending, n.Letters, n.Scheduled, n.Replaced, n.Canceled, n.Succeeded, n.Dead, n.Failed, n.Retried, c.queue)
 	}
 }
 
@@ -86,6 +83,13 @@ func (c *change) exec(statement string, args ...any) int {
 	n, err := result.RowsAffected()
 	c.fail(err)
 	return int(n)
+}
+
+// changeRow is exec for a row that the change has just read.
+func (c *change) changeRow(statement string, args ...any) {
+	if c.exec(statement, args...) != 1 {
+		c.fail(errChangedMeanwhile)
+	}
 }
 
 // query reports whether the statement gave a row.

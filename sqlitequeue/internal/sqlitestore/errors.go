@@ -9,9 +9,12 @@ import (
 )
 
 var (
-	errWaitedInVain  = errors.New("the wait has timed out")
-	errUnknownFormat = errors.New("this version knows only format " + format + "; upgrade sqlitequeue")
-	errNoQueue       = errors.New("the database does not have this queue; it was deleted, or belongs to another database")
+	errWaitedInVain     = errors.New("the wait has timed out")
+	errUnknownFormat    = errors.New("this version knows only format " + format + "; upgrade sqlitequeue")
+	errOldFormat        = errors.New("the tables have an older format; call Open to upgrade them")
+	errUpgrading        = errors.New("cannot upgrade the tables to format " + format)
+	errChangedMeanwhile = errors.New("two handles wrote one id at the same time, in one transaction; roll back")
+	errNoQueue          = errors.New("the database does not have this queue; it was deleted, or belongs to another database")
 )
 
 const heldAdvice = "another transaction has held it for too long. Inside a transaction of your own, use Tx"
@@ -35,7 +38,7 @@ func (s *Store) explain(err error) error {
 
 	case says(err, "readonly database"):
 		return failure(store.Denied, "the database is read-only; check the DSN, and the rights to the file and its folder")
-	case errors.Is(err, errUnknownFormat), errors.Is(err, errNoQueue):
+	case errors.Is(err, errUnknownFormat), errors.Is(err, errOldFormat), errors.Is(err, errNoQueue):
 		return failure(store.Fatal, fmt.Sprintf("queue %q", s.name))
 	case says(err, "file is not a database"), says(err, "disk image is malformed"):
 		return failure(store.Fatal, "the file is damaged or no SQLite database; check the path, or restore a backup")

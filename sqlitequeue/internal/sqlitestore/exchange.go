@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -96,17 +97,16 @@ func (r *consumer) warnOfLongWait() (ended func()) {
 func leftDueItems(a *store.Answer) bool { return !a.NextDue.IsZero() && !a.NextDue.After(a.Now) }
 
 func (c *change) exchange(request *store.Request, blocked []store.Lease) (a store.Answer) {
-	a.Stored, a.Blocked = make([]bool, len(request.Outcomes)), blocked
+	a.Blocked = blocked
 	for i := range request.Outcomes {
-		o := &request.Outcomes[i]
-		if slices.Contains(blocked, o.Lease) {
-			continue
+		o, result := &request.Outcomes[i], record.LeaseLost
+		if !slices.Contains(blocked, o.Lease) {
+			result = c.perform(&operation{
+				Op: record.OfOutcome(o, 1), id: []byte(o.Lease.ID), token: o.Lease.Token,
+				due: store.UnixMicros(c.now().Add(o.Wait)), attempt: o.Attempt, reason: o.Reason,
+			})
 		}
-		state := c.settle(o)
-		a.Stored[i] = state != unclaimed && state != completed
-		if state == completed {
-			a.Completed = append(a.Completed, o.Lease)
-		}
+		result.AddTo(&a, o.Lease)
 	}
 	a.LettersDeleted = c.trimLetters()
 	if !request.TakeBackUpTo.IsZero() {
@@ -128,12 +128,43 @@ func (c *change) exchange(request *store.Request, blocked []store.Lease) (a stor
 func (c *change) answerAgain(first *store.Answer) store.Answer {
 	a := store.Answer{Stored: first.Stored, Completed: first.Completed, Blocked: first.Blocked, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
 	for _, claim := range first.Claims {
-		if c.query(into(new(claimState)), selectState, c.queue, []byte(claim.Item.ID), claim.Token) {
+		if c.readRecord(&operation{id: []byte(claim.Item.ID), token: claim.Token}).Run != record.NoRun {
 			a.Claims = append(a.Claims, claim)
 		}
 	}
 	c.lookAhead(math.MinInt64, &a)
 	return a
+}
+
+const selectLapsed = `SELECT id, token, length(value) FROM delayqueue_claims WHERE queue = ? AND lease_ends <= ?`
+
+// takeBack hands back claims whose leases ended by limit, and returns how many.
+func (c *change) takeBack(limit int64) int {
+	var lapsed []operation
+	bytes := 0
+	c.query(func(row *sql.Rows) (bool, error) {
+		op, size := operation{Op: record.Op{Kind: record.TakeBack, Number: 1}}, 0
+		err := row.Scan(&op.id, &op.token, &size)
+		lapsed, bytes = append(lapsed, op), bytes+size
+		return len(lapsed) < store.MaxItems && bytes < store.MaxBytes, err
+	}, selectLapsed, c.queue, limit)
+
+	for i := range lapsed {
+		c.perform(&lapsed[i])
+	}
+	return len(lapsed)
+}
+
+const deleteOldestLetters = `
+	DELETE FROM delayqueue_dead WHERE rowid IN (SELECT rowid FROM delayqueue_dead WHERE queue = ? ORDER BY sequence LIMIT ?)`
+
+// trimLetters deletes letters beyond MaxDead, and returns how many.
+func (c *change) trimLetters() (deleted int) {
+	if excess := c.letters + c.counts.Letters - c.settings.MaxDead; c.settings.MaxDead > 0 && excess > 0 && c.counts.Dead > 0 {
+		deleted = c.exec(deleteOldestLetters, c.queue, min(excess, store.MaxTrimmed))
+		c.counts.Letters -= deleted
+	}
+	return deleted
 }
 
 func (c *change) lookAhead(seenUpTo int64, a *store.Answer) {
@@ -148,8 +179,8 @@ const (
 		WHERE queue = ? AND lane IN ` + openLanes + ` AND due_at <= ? ORDER BY lane, due_at, sequence`
 	deleteRow   = `DELETE FROM delayqueue_pending WHERE rowid = ?`
 	insertClaim = `
-		INSERT INTO delayqueue_claims (queue, token, state, lease_ends, started_at, overrun_at, sequence, ` + itemColumns + `)
-		VALUES (?, ?, 'running', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+		INSERT INTO delayqueue_claims (queue, ` + itemColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
 )
 
 // dueItem is a row of selectDue.
@@ -183,9 +214,9 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 		overrunAt := sql.NullInt64{Int64: store.UnixMicros(a.Now.Add(timeout)), Valid: timeout > 0}
 		// Deleting first frees a large value's pages for the insert, which matters on a full
 		// disk.
-		c.counts.pending -= c.exec(deleteRow, it.rowID)
-		c.exec(insertClaim, c.queue, token, leaseEnds, a.Now.UnixMicro(), overrunAt, it.sequence,
-			[]byte(it.ID), it.DueAt.UnixMicro(), it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value))
+		c.counts.Pending -= c.exec(deleteRow, it.rowID)
+		row := c.itemRow([]byte(it.ID), &it.Item, it.DueAt.UnixMicro(), it.sequence)
+		c.exec(insertClaim, append(row, token, leaseEnds, a.Now.UnixMicro(), overrunAt)...)
 		a.Claims = append(a.Claims, store.Claim{Token: token, Item: it.Item})
 	}
 	return wantsMore() // so the rows ran out

@@ -1,6 +1,7 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -13,18 +14,24 @@ import (
 )
 
 // format is the version of the tables in schema.sql.
-const format = `1`
+const format = `2`
 
 //go:embed schema.sql
 var schema string
 
+//go:embed upgrade.sql
+var upgrade string
+
 const (
 	openPatience  = 5 * time.Second // until the busy timeout has been read
 	leastPatience = time.Second     // the floor of Store.patience, which must leave a read time to finish
+
+	// upgradePatience is how long Open waits for another process that is upgrading the tables.
+	upgradePatience = 10 * time.Minute
 )
 
-// Open checks the database's settings, and creates the tables and the queue's
-// row if they are missing.
+// Open checks the database's settings. It creates the tables and the queue's row if they
+// are missing, and upgrades tables of an older format.
 func Open(ctx context.Context, db *sql.DB, name string, settings store.Settings) (*Store, error) {
 	s := &Store{
 		db: db, name: name, settings: settings, patience: openPatience,
@@ -32,7 +39,10 @@ func Open(ctx context.Context, db *sql.DB, name string, settings store.Settings)
 	}
 	// SQLite does not wait for its lock while processes race to turn on WAL.
 	err := s.setUp(ctx)
-	for tries, began := 1, time.Now(); isLocked(err) && time.Since(began) < s.patience; tries++ {
+	for tries, began := 1, time.Now(); isLocked(err); tries++ {
+		if waited := time.Since(began); waited > upgradePatience || waited > s.patience && !errors.Is(err, errUpgrading) {
+			break
+		}
 		store.Sleep(ctx, store.ReconnectWait(tries))
 		err = s.setUp(ctx)
 	}
@@ -58,10 +68,15 @@ func (s *Store) setUp(ctx context.Context) error {
 		return err
 	}
 	// Reading first spares an existing queue the wait for the write lock.
-	if err := s.findQueue(ctx, conn); !errors.Is(err, errNoQueue) {
-		return err
+	switch err = s.findQueue(ctx, conn); {
+	case errors.Is(err, errNoQueue):
+		return s.createQueue(ctx, conn)
+	case errors.Is(err, errOldFormat):
+		if err = s.createQueue(ctx, conn); err != nil {
+			return fmt.Errorf("%w: %w", errUpgrading, err)
+		}
 	}
-	return s.createQueue(ctx, conn)
+	return err
 }
 
 const advice = `open it with sql.Open(driver, sqlitequeue.DSN(path)), or on mattn/go-sqlite3 with ` +
@@ -106,13 +121,10 @@ func risksOf(version string, synchronous int64) (risks []string) {
 
 // findQueue gives errNoQueue if the tables or the queue's row are missing.
 func (s *Store) findQueue(ctx context.Context, db runner) error {
-	found, err := queryIn(ctx, db, into(new(string)), `SELECT name FROM sqlite_schema WHERE name = 'delayqueue_format'`)
-	if found {
-		if err := checkFormat(ctx, db); err != nil {
-			return err
-		}
-		found, err = queryIn(ctx, db, into(&s.queue), `SELECT queue FROM delayqueue_queues WHERE name = ?`, s.name)
+	if err := checkFormat(ctx, db); err != nil {
+		return err
 	}
+	found, err := queryIn(ctx, db, into(&s.queue), `SELECT queue FROM delayqueue_queues WHERE name = ?`, s.name)
 	if err == nil && !found {
 		return errNoQueue
 	}
@@ -126,28 +138,53 @@ func (s *Store) createQueue(ctx context.Context, conn *sql.Conn) error {
 	}
 	defer tx.Rollback() //nolint:errcheck // a failure has been reported, or the commit came first
 
-	if _, err := tx.ExecContext(ctx, schema); err != nil {
+	// Another process may have created or upgraded the tables since the first look.
+	script := schema
+	switch err := checkFormat(ctx, tx); {
+	case errors.Is(err, errOldFormat):
+		script = upgrade + schema
+	case err != nil && !errors.Is(err, errNoQueue):
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, script); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, `INSERT INTO delayqueue_queues (name) VALUES (?) ON CONFLICT DO NOTHING`, s.name); err != nil {
 		return err
 	}
-	// A newer version may have made its tables since the first look.
 	if err := s.findQueue(ctx, tx); err != nil {
 		return err
 	}
 	return tx.Commit()
 }
 
+// checkFormat gives errNoQueue if the tables are missing, or come from a dump without rows.
 func checkFormat(ctx context.Context, db runner) error {
-	var version string
-	switch found, err := queryIn(ctx, db, into(&version), `SELECT version FROM delayqueue_format`); {
-	case err != nil, version == format:
+	var columns int
+	var byDefault sql.NullString
+	_, err := queryIn(ctx, db, into(&columns, &byDefault),
+		`SELECT count(*), max(dflt_value) FILTER (WHERE name = 'oldest_reader') FROM pragma_table_info('delayqueue_format')`)
+	if err != nil || columns == 0 {
+		return cmp.Or(err, errNoQueue)
+	}
+
+	// Format 1 had no oldest reader.
+	statement, known := `SELECT version FROM delayqueue_format`, "1"
+	if byDefault.Valid {
+		statement, known = `SELECT oldest_reader FROM delayqueue_format`, format
+	}
+	needed := cmp.Or(byDefault.String, known)
+	switch found, err := queryIn(ctx, db, into(&needed), statement); {
+	case err != nil:
 		return err
-	case !found: // the tables come from a dump without rows
+	case needed != known:
+		return fmt.Errorf("the tables need format %s, but %w", needed, errUnknownFormat)
+	case known != format:
+		return errOldFormat
+	case !found:
 		return errNoQueue
 	}
-	return fmt.Errorf("the tables have format %s, but %w", version, errUnknownFormat)
+	return nil
 }
 
 // prepare prepares the frequent statements. The garbage collector closes them, since a

@@ -24,7 +24,7 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 
 	seeks := regexp.MustCompile(`^SEARCH .*\((rowid=\?|queue=\? AND (id=\?|lane=\? AND .*due_at.*|sequence.*))\)$`)
 	checked := 0
-	for _, statement := range append([]string{pendingPage, oldestLetters, newestLetters, parkAsNew, parkAsBefore}, frequent...) {
+	for _, statement := range append([]string{pendingPage, oldestLetters, newestLetters}, frequent...) {
 		args := make([]any, strings.Count(statement, "?"))
 		var plan []string
 		_, err := queryIn(t.Context(), db, func(row *sql.Rows) (bool, error) {

@@ -1,14 +1,18 @@
--- The tables of sqlitequeue, in format 1. All queues of a database share them.
--- Open runs this file if they are missing; running it again changes nothing.
+-- The tables of sqlitequeue, in format 2. All queues of a database share them.
+-- Open runs this file if they are missing; running it again changes nothing. Only
+-- Open upgrades tables of format 1.
 --
 -- Times are microseconds since 1970. Ids, topics, values and error texts may be
 -- any bytes. Write to these tables only through the package.
 
 CREATE TABLE IF NOT EXISTS delayqueue_format (
-    version INTEGER NOT NULL
+    version       INTEGER NOT NULL,
+    -- Releases that know this format, or a later one, may use the tables. The default
+    -- keeps that in a dump without rows.
+    oldest_reader INTEGER NOT NULL DEFAULT 2
 ) STRICT;
 
-INSERT INTO delayqueue_format SELECT 1 WHERE NOT EXISTS (SELECT * FROM delayqueue_format);
+INSERT INTO delayqueue_format (version) SELECT 2 WHERE NOT EXISTS (SELECT * FROM delayqueue_format);
 
 CREATE TABLE IF NOT EXISTS delayqueue_queues (
     queue     INTEGER PRIMARY KEY,
@@ -38,22 +42,28 @@ CREATE TABLE IF NOT EXISTS delayqueue_pending (
     lost_leases INTEGER NOT NULL,
     timeout_ns  INTEGER NOT NULL, -- 0 for none
     topic       BLOB    NOT NULL,
-    value       BLOB    NOT NULL
+    value       BLOB    NOT NULL,
+    -- These are NULL unless the item repeats.
+    rule        TEXT,
+    planned_at  INTEGER,          -- the rule's time that this run is for
+    resumes_at  INTEGER,          -- the planned time to go back to after a requeued letter
+    last_error  BLOB              -- NULL until an attempt has failed
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_pending_by_id ON delayqueue_pending (queue, id);
 CREATE INDEX IF NOT EXISTS delayqueue_pending_by_turn ON delayqueue_pending (queue, lane, due_at, sequence);
+CREATE INDEX IF NOT EXISTS delayqueue_pending_by_topic ON delayqueue_pending (queue, topic, lane, due_at, sequence) WHERE topic <> x'';
 
 -- An id that a consumer holds, with the item that it claimed. Its state is one of:
---   running             it is pending again after a retry, a snooze or a lost lease
+--   live                it is pending again after a retry, a snooze or a lost lease
 --   canceled, replaced  it is running, but will not run again
---   hooks               its outcome is stored, and OnError or OnDead is running
+--   settled             its outcome is stored, and OnError or OnDead is running
 --   completed           it has succeeded through Complete, and its handler goes on
 CREATE TABLE IF NOT EXISTS delayqueue_claims (
     queue       INTEGER NOT NULL,
     id          BLOB    NOT NULL,
     token       TEXT    NOT NULL, -- random; an outcome counts only if it brings this
-    state       TEXT    NOT NULL, -- running, canceled, replaced, hooks or completed
+    state       TEXT    NOT NULL,
     lease_ends  INTEGER NOT NULL, -- on the system's clock, whatever the queue's is
     started_at  INTEGER NOT NULL,
     overrun_at  INTEGER,          -- NULL without a timeout
@@ -64,7 +74,11 @@ CREATE TABLE IF NOT EXISTS delayqueue_claims (
     lost_leases INTEGER NOT NULL,
     timeout_ns  INTEGER NOT NULL,
     topic       BLOB    NOT NULL,
-    value       BLOB    NOT NULL
+    value       BLOB    NOT NULL,
+    rule        TEXT,
+    planned_at  INTEGER,
+    resumes_at  INTEGER,
+    last_error  BLOB
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_claims_by_id ON delayqueue_claims (queue, id);
@@ -82,8 +96,21 @@ CREATE TABLE IF NOT EXISTS delayqueue_dead (
     lost_leases INTEGER NOT NULL,
     timeout_ns  INTEGER NOT NULL,
     topic       BLOB    NOT NULL,
-    value       BLOB    NOT NULL
+    value       BLOB    NOT NULL,
+    rule        TEXT,
+    planned_at  INTEGER
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_dead_by_key ON delayqueue_dead (queue, key);
 CREATE INDEX IF NOT EXISTS delayqueue_dead_by_sequence ON delayqueue_dead (queue, sequence);
+CREATE INDEX IF NOT EXISTS delayqueue_dead_by_id ON delayqueue_dead (queue, id);
+CREATE INDEX IF NOT EXISTS delayqueue_dead_by_topic ON delayqueue_dead (queue, topic, sequence) WHERE topic <> x'';
+
+-- A topic has a row while it is short of its full allowance under a limit on its rate.
+CREATE TABLE IF NOT EXISTS delayqueue_topics (
+    queue      INTEGER NOT NULL,
+    topic      BLOB    NOT NULL,
+    refills_at INTEGER NOT NULL -- when the allowance is full again
+) STRICT;
+
+CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_topics_by_topic ON delayqueue_topics (queue, topic);

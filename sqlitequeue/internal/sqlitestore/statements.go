@@ -13,8 +13,8 @@ import (
 // transaction may then hold the pool's only one.
 var frequent = []string{
 	takeLock, addCounts,
-	insertUnknown, lookUpID, replacePending, movePending, deletePending, endRetries,
-	selectDue, deleteRow, insertClaim, deleteUndisturbed, selectState, setState, deleteClaim, unpark, renewLease,
+	selectRecord, insertUnknown, insertPending, replacePending, movePending, unpark, deletePending, deleteUnclaimed,
+	selectDue, deleteRow, insertClaim, selectClaimed, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectTotals,
 }
 
@@ -89,6 +89,6 @@ func scanItem(row *sql.Rows, it *store.Item, further ...any) error {
 	return err
 }
 
-func intoItem(it *store.Item) rowFunc {
-	return func(row *sql.Rows) (bool, error) { return false, scanItem(row, it) }
+func intoItem(it *store.Item, further ...any) rowFunc {
+	return func(row *sql.Rows) (bool, error) { return false, scanItem(row, it, further...) }
 }

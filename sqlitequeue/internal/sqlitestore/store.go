@@ -33,6 +33,10 @@ type Store struct {
 	// lending is held while a transaction of the user's runs the prepared statements.
 	lending sync.Mutex
 
+	// working keeps the goroutines that share a transaction of the user's from changing an
+	// id between another's read and write. It is taken after the write lock.
+	working sync.Mutex
+
 	mu        sync.Mutex
 	listeners map[*consumer]func(wait time.Duration)
 }
@@ -45,9 +49,9 @@ func (s *Store) now() time.Time {
 	return time.Now()
 }
 
-// inTransaction commits what work does, under the write lock and with so many
-// sequence numbers reserved. It commits nothing once ctx has ended.
-func (s *Store) inTransaction(ctx context.Context, reserved int, work func(*change)) error {
+// inTransaction commits what work does, which is at most so many operations, under the write
+// lock. It commits nothing once ctx has ended.
+func (s *Store) inTransaction(ctx context.Context, operations int, work func(*change)) error {
 	wait, stopWaiting := context.WithTimeoutCause(ctx, s.patience, errWaitedInVain)
 	defer stopWaiting()
 	select {
@@ -72,7 +76,7 @@ func (s *Store) inTransaction(ctx context.Context, reserved int, work func(*chan
 	}
 	defer tx.Rollback() //nolint:errcheck // a failure has been reported, or the commit came first
 
-	c := s.begin(steady, &preparedTx{Tx: tx, prepared: s.prepared}, reserved)
+	c := s.begin(steady, &preparedTx{Tx: tx, prepared: s.prepared}, operations)
 	work(c)
 	c.storeCounts()
 	if c.fail(ctx.Err()); c.err == nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -29,7 +30,7 @@ func (s *Store) Tx(tx durable.SQLTx) store.Tx {
 }
 
 // inChange is inTransaction for a transaction that somebody else ends.
-func (u userTx) inChange(ctx context.Context, reserved int, work func(*change)) error {
+func (u userTx) inChange(ctx context.Context, operations int, work func(*change)) error {
 	if u.tx == nil {
 		return errNilTx
 	}
@@ -40,14 +41,18 @@ func (u userTx) inChange(ctx context.Context, reserved int, work func(*change)) 
 	// Goroutines that share a transaction must not share a prepared statement.
 	if tx, isPlain := u.tx.(*sql.Tx); isPlain && u.lending.TryLock() {
 		defer u.lending.Unlock()
-		c = u.begin(ctx, &preparedTx{Tx: tx, prepared: u.prepared}, reserved)
+		c = u.begin(ctx, &preparedTx{Tx: tx, prepared: u.prepared}, operations)
 	}
 	if c == nil || isOfAnotherPool(c.err) {
-		c = u.begin(ctx, u.tx, reserved)
+		c = u.begin(ctx, u.tx, operations)
 	}
 	// With the lock taken nothing waits any more, and stopping halfway would
 	// leave the transaction with a part of the change.
 	c.ctx = context.WithoutCancel(ctx)
+	if c.err == nil {
+		u.working.Lock()
+		defer u.working.Unlock()
+	}
 	work(c)
 	if c.storeCounts(); c.err != nil {
 		return u.explainInTx(c.err)
@@ -86,14 +91,11 @@ func (u userTx) Get(ctx context.Context, id string) (it store.Item, found bool, 
 	return it, found, u.explainInTx(err)
 }
 
-const completeClaim = `
-	UPDATE delayqueue_claims SET state = 'completed' WHERE queue = ? AND id = ? AND token = ? AND state IN ` + runningStates
-
 // Complete implements [store.Tx].
 func (u userTx) Complete(ctx context.Context, lease store.Lease) (stored bool, err error) {
 	err = u.inChange(ctx, 0, func(c *change) {
-		c.counts.succeeded = c.exec(completeClaim, c.queue, []byte(lease.ID), lease.Token)
-		stored = c.counts.succeeded == 1
+		op := record.Op{Kind: record.Complete, Number: 1}
+		stored = c.perform(&operation{Op: op, id: []byte(lease.ID), token: lease.Token}) == record.Done
 	})
 	return stored && err == nil, err
 }

@@ -4,14 +4,15 @@
 -- ARGV: sender, call number, batch size, lease, default timeout, MaxDead or 0, the
 -- latest end of a lease to take back (0 for none), items wanted, the lost leases
 -- that make a suspect (0 for none), suspects wanted, and then for each outcome
--- an id, its token and the outcome.
+-- an id, its token and the outcome. That is the operation and, for some, a wait, the next
+-- attempt or a dead-letter key, and the error's text.
 --
 -- Returns the time, the wait until an item may be due and that until a lease
 -- ends (each -1 for none), the number of leases taken back, 1 if a suspect was
 -- passed over or else 0, a '1' or '0' for each outcome that it got to, the token
 -- of the claims, the number of letters deleted, and then the id and record of each claim.
 
-local NEXT_DUE, NEXT_LAPSE, TAKEN_BACK, PASSED_OVER, STORED, TOKEN, TRIMMED = 2, 3, 4, 5, 6, 7, 8
+local NEXT_DUE, NEXT_LAPSE, TAKEN_BACK, PASSED_OVER, VERDICTS, TOKEN, TRIMMED = 2, 3, 4, 5, 6, 7, 8
 local FIRST_OUTCOME = 11
 
 local sender, call, batchSize = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -35,7 +36,13 @@ local function settleAll()
   local stored = {}
   for n, owner in ipairs(ownersOf(FIRST_OUTCOME, 3)) do
     local i = FIRST_OUTCOME + 3 * (n - 1)
-    stored[n] = settle(ARGV[i], ownerIf(ARGV[i], ARGV[i + 1], owner), ARGV[i + 2]) and '1' or '0'
+    local id, outcome, _ = ARGV[i], ARGV[i + 2]
+    local wait, data, reasonAt = 0
+    if #outcome > 1 then
+      _, wait, data, reasonAt = struct.unpack('>BdBc0', outcome)
+    end
+    owner = ownerIf(id, ARGV[i + 1], owner)
+    stored[n] = owner and perform(string.byte(outcome), id, owner, now + wait, data, reasonAt and string.sub(outcome, reasonAt)) == DONE and '1' or '0'
     if bytesRead >= MAX_BYTES then
       break
     end
@@ -53,7 +60,7 @@ local function takeBack()
     end
     local owner = get(OWNERS, id)
     if owner then
-      handBack(id, owner, 1)
+      perform(TAKE_BACK, id, owner)
       taken = taken + 1
     else
       stage(LEASES, id, false)
@@ -78,7 +85,7 @@ end
 local function start(id, record, member, timeoutNanos)
   stage(ITEMS, id, false)
   stage(RUNNING, id, record)
-  stage(OWNERS, id, LIVE .. string.sub(member, 1, 8) .. token)
+  stage(OWNERS, id, 'l' .. string.sub(member, 1, 8) .. token)
   stage(LEASES, id, leaseEnd)
   local timeout = timeoutNanos > 0 and timeoutNanos / 1000 or defaultTimeout
   if timeout > 0 then
@@ -147,7 +154,7 @@ end
 -- would keep the items from everyone else.
 local receipt = receiptFor(sender, call)
 if receipt then
-  reply[STORED], reply[TOKEN], reply[TRIMMED] = receipt[1], receipt[3], receipt[4]
+  reply[VERDICTS], reply[TOKEN], reply[TRIMMED] = receipt[1], receipt[3], receipt[4]
   for _, id in ipairs(receipt[2]) do
     if ownerIf(id, reply[TOKEN], fetch(OWNERS, id)) then
       deliver(id, asRecord(fetch(RUNNING, id) or ''))
@@ -157,7 +164,7 @@ if receipt then
   return reply
 end
 
-reply[STORED] = settleAll()
+reply[VERDICTS] = settleAll()
 if takeBackUpTo > 0 then
   reply[TAKEN_BACK] = takeBack()
 end
@@ -168,8 +175,8 @@ elseif next(earliest) then
   commit() -- so that what has become pending again competes for the free workers
 end
 local sawAll = wanted == 0 or paused or claim()
-if claims > 0 or reply[STORED] ~= '' then
-  stageReceipt(sender, call, {reply[STORED], claimed, token, reply[TRIMMED]})
+if claims > 0 or reply[VERDICTS] ~= '' then
+  stageReceipt(sender, call, {reply[VERDICTS], claimed, token, reply[TRIMMED]})
 end
 commit()
 if sawAll then

@@ -2,11 +2,10 @@
 -- got to. The sender sends the rest again.
 --
 -- ARGV: sender, call number, MaxPending, then for each write a command (kind,
--- flags, lane, time), an id or dead-letter key, and a record's body.
+-- flags, lane, time, operation), an id or dead-letter key, and a record's body.
 -- OUT_OF_MEMORY is set by the header that Go puts before this script.
 
-local DONE, EXISTS, FULL, NOT_FOUND, NO_MEMORY = 0, -1, -2, -3, -4
-local FROM_NOW, IF_ABSENT, UNLIMITED = 1, 2, 4
+local LIMITED = 2 -- the flag below it says that the time is a delay
 
 local sender, call, maxPending = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 
@@ -17,60 +16,8 @@ end
 
 local room = maxPending > 0 and maxPending - redis.call('HLEN', ITEMS) or math.huge
 
-local function has(flags, flag)
-  return flags % (2 * flag) >= flag
-end
-
-local function endRetries(id, owner, reason)
-  if owner and stateOf(owner) == LIVE then
-    setState(id, owner, reason)
-  end
-end
-
-local function put(id, flags, lane, due, body)
-  local old, owner = pendingRecord(id), get(OWNERS, id)
-  if has(flags, IF_ABSENT) and (old or owner and stateOf(owner) ~= IN_HOOKS) then
-    return EXISTS
-  elseif room <= 0 and not (old or owner or has(flags, UNLIMITED)) then
-    return FULL
-  elseif OUT_OF_MEMORY then
-    return NO_MEMORY
-  end
-  count('scheduled', 1)
-  if old then
-    count('replaced', 1)
-    unlist(id, old, owner)
-  else
-    room = room - 1
-  end
-  endRetries(id, owner, REPLACED)
-  store(id, struct.pack(HEAD, lane, due, nextSequence(), 0) .. body, owner)
-  return DONE
-end
-
-local function move(id, due)
-  local old = pendingRecord(id)
-  if not old then
-    return NOT_FOUND
-  end
-  local owner = get(OWNERS, id)
-  local lane, _, _, lost = struct.unpack(HEAD, old)
-  unlist(id, old, owner)
-  store(id, struct.pack(HEAD, lane, due, nextSequence(), lost) .. string.sub(old, BODY_AT), owner)
-  return DONE
-end
-
-local function cancel(id)
-  local old, owner = pendingRecord(id), get(OWNERS, id)
-  endRetries(id, owner, CANCELED)
-  if not old then
-    return NOT_FOUND
-  end
-  unlist(id, old, owner)
-  stage(ITEMS, id, false)
-  count('canceled', 1)
-  room = room + 1
-  return DONE
+local function write(op, id, isLimited, due, record)
+  return perform(isLimited and pendingAdded >= room and op + 1 or op, id, get(OWNERS, id), due, record)
 end
 
 local function deleteLetter(key)
@@ -92,12 +39,12 @@ local function requeue(key)
     return NOT_FOUND
   end
   local record = asRecord(string.sub(letter, recordAt))
-  local body = '\0\0\0\0\0\0\0\1' .. string.sub(record, TIMEOUT_AT)
-  local result = put(id, IF_ABSENT, string.byte(record), now, body)
+  record = struct.pack(HEAD, string.byte(record), 0, 0, 0) .. '\0\0\0\0\0\0\0\1' .. string.sub(record, TIMEOUT_AT)
+  local result = write(REQUEUE, id, true, now, record)
   return result == DONE and deleteLetter(key) or result
 end
 
--- UNLINK frees the memory in the background, so size does not matter.
+-- Returns the number of items, negated. UNLINK frees the memory in the background, so size does not matter.
 local function clear()
   local pending = redis.call('HLEN', ITEMS)
   for _, key in ipairs({HIGH, NORMAL, LOW, PARKED, OLD_RECEIPTS}) do
@@ -105,8 +52,8 @@ local function clear()
   end
   redis.call('UNLINK', ITEMS, HIGH, NORMAL, LOW, PARKED)
   stage(META, 'cleared', digits(sequence))
-  count('canceled', pending)
-  return pending
+  totals[4] = pending -- the bit of canceled
+  return -pending
 end
 
 local function setPaused(wanted)
@@ -120,15 +67,13 @@ end
 
 results = {}
 for i = 4, #ARGV, 3 do
-  local kind, flags, lane, time = struct.unpack('>c1BBd', ARGV[i])
-  local id, due = ARGV[i + 1], has(flags, FROM_NOW) and now + time or time
+  local kind, flags, lane, time, op = struct.unpack('>c1BBdB', ARGV[i])
+  local id, due = ARGV[i + 1], time + flags % 2 * now
   local result
   if kind == 's' then
-    result = put(id, flags, lane, due, ARGV[i + 2])
-  elseif kind == 'c' then
-    result = cancel(id)
-  elseif kind == 'm' then
-    result = move(id, due)
+    result = write(op, id, flags >= LIMITED, due, struct.pack(HEAD, lane, 0, 0, 0) .. ARGV[i + 2])
+  elseif kind == 'w' then
+    result = write(op, id, false, due)
   elseif kind == 'q' then
     result = requeue(id)
   elseif kind == 'd' then

@@ -5,12 +5,13 @@ local META, ITEMS, HIGH, NORMAL, LOW, PARKED, OWNERS, RECEIPTS, OLD_RECEIPTS,
   DEAD, LETTERS, RUNNING, LEASES, TIMEOUTS = unpack(KEYS)
 local LANES = {HIGH, NORMAL, LOW}
 
-local FORMAT = '1'
+local FORMAT = '2'
 local MAX_BYTES = 524288 -- a script takes on no more work once it has read this much
 
-local meta = redis.call('HMGET', META, 'format', 'sequence', 'cleared', 'paused', 'rotate', 'scheduled')
-if meta[1] and meta[1] ~= FORMAT then
-  return redis.error_reply('QUEUEFORMAT ' .. string.format('%q', string.sub(meta[1], 1, 32)))
+local meta = redis.call('HMGET', META, 'format', 'sequence', 'cleared', 'paused', 'rotate', 'scheduled', 'oldest_reader')
+local needed = meta[7] or meta[1] or FORMAT
+if needed ~= FORMAT and needed ~= '1' then
+  return redis.error_reply('QUEUEFORMAT ' .. string.format('%q', string.sub(needed, 1, 32)))
 end
 local sequence = tonumber(meta[2]) or 0
 local paused = meta[4] == '1'

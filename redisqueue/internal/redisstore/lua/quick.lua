@@ -8,7 +8,7 @@
 repeat
   local format, pack, sub = string.format, struct.pack, string.sub
   local sender, call, maxPending = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-  if sub(ARGV[4], 1, 1) ~= 's' or now >= (tonumber(meta[5]) or 0) then
+  if sub(ARGV[4], 1, 1) ~= 's' or meta[1] == '1' or now >= (tonumber(meta[5]) or 0) then
     break
   end
   local receipt = redis.call('HGET', RECEIPTS, sender)
@@ -26,7 +26,7 @@ repeat
     if kind ~= 's' or lane ~= firstLane or seen[id] or redis.call('HEXISTS', ITEMS, id) == 1 then
       break
     end
-    due = due + flags % 2 * now -- the lowest flag is FROM_NOW
+    due = due + flags % 2 * now -- the lowest flag says that the time is a delay
     if due < earliest then
       earliest = due
     end

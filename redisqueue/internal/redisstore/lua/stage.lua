@@ -9,8 +9,10 @@ local SORTED = {
   [DEAD] = true, [LEASES] = true, [TIMEOUTS] = true,
 }
 
+local TOTALS = {'scheduled', 'replaced', 'canceled', 'succeeded', 'dead', 'failed', 'retried'}
+
 local staged = {}   -- key -> field or member -> value or score, or false to remove it
-local totals = {}   -- field of META -> increase
+local totals = {}   -- a set of TOTALS, as bits -> how much each of them has grown
 local earliest = {} -- lane -> the earliest due time staged for it
 
 local function stage(key, field, value)
@@ -29,10 +31,6 @@ local function get(key, field)
     return changes[field]
   end
   return fetch(key, field)
-end
-
-local function count(total, increase)
-  totals[total] = (totals[total] or 0) + increase
 end
 
 local function checkType(key)
@@ -94,6 +92,12 @@ local function remove(key, fields)
   end
 end
 
+-- Every record of format 1 is one of format 2, so this is the whole upgrade.
+if meta[1] == '1' then
+  meta[1] = FORMAT
+  redis.call('HSET', META, 'format', FORMAT)
+end
+
 local storedSequence = sequence
 
 local function commit()
@@ -119,8 +123,12 @@ local function commit()
   for key, fields in pairs(removals) do
     remove(key, fields)
   end
-  for total, increase in pairs(totals) do
-    redis.call('HINCRBY', META, total, digits(increase))
+  for bits, increase in pairs(totals) do
+    for i = 1, #TOTALS do
+      if bit.band(bits, 2 ^ (i - 1)) > 0 then
+        redis.call('HINCRBY', META, TOTALS[i], digits(increase))
+      end
+    end
   end
   if head and not paused then
     announce(math.max(head - now, 0))
@@ -152,7 +160,7 @@ local function stageReceipt(sender, call, answer)
     if redis.call('EXISTS', RECEIPTS) == 1 then
       redis.call('RENAME', RECEIPTS, OLD_RECEIPTS)
     end
-    redis.call('HSET', META, 'format', FORMAT, 'rotate', digits(now + RECEIPT_PERIOD))
+    redis.call('HSET', META, 'format', meta[1] or FORMAT, 'rotate', digits(now + RECEIPT_PERIOD))
   end
   stage(RECEIPTS, sender, struct.pack('>d', call) .. cmsgpack.pack(answer))
 end

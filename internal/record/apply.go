@@ -1,0 +1,136 @@
+package record
+
+// Apply returns the record that op leaves, what it adds to the totals, and its result.
+func Apply(old Record, op Op) (Record, Totals, Result) {
+	c := change{Record: old}
+	var result Result
+	switch op.Kind {
+	case Schedule:
+		result = c.schedule(op)
+	case Reschedule:
+		result = c.reschedule(op)
+	case Cancel:
+		result = c.cancel()
+	case Complete:
+		result = c.complete()
+	default:
+		result = c.settle(op)
+	}
+	return c.Record, c.totals, result
+}
+
+// change is a record while an operation works on it.
+type change struct {
+	Record
+	totals Totals
+}
+
+func (c *change) schedule(op Op) Result {
+	switch {
+	case op.IfAbsent && (c.Pending != None || c.Run.IsRunning()):
+		return Exists
+	case op.Full && c.Pending == None && c.Run == NoRun:
+		return NoRoom
+	case c.Pending != None:
+		c.totals.Replaced++
+	}
+	c.totals.Scheduled++
+	c.endRetries(Replaced)
+	c.setPending(Written)
+	c.ItemOf, c.TimeOf = op.Number, op.Number
+	return Done
+}
+
+func (c *change) reschedule(op Op) Result {
+	if c.Pending == None {
+		return NotFound
+	}
+	c.TimeOf = op.Number
+	return Done
+}
+
+func (c *change) cancel() Result {
+	c.endRetries(Canceled)
+	if c.Pending == None {
+		return NotFound
+	}
+	c.totals.Canceled++
+	c.setPending(None)
+	return Done
+}
+
+func (c *change) complete() Result {
+	if !c.Run.IsRunning() {
+		return LeaseLost
+	}
+	c.totals.Succeeded++
+	c.Run = Completed
+	return Done
+}
+
+// settle stores an outcome. A run that has had one already only gives up its id.
+func (c *change) settle(op Op) Result {
+	switch {
+	case c.Run == NoRun:
+		return LeaseLost
+	case c.Run == Completed:
+		c.Run = NoRun
+		return AfterComplete
+	case c.Run.IsRunning():
+		c.endRun(op)
+	}
+	if c.Run = NoRun; op.KeepLease {
+		c.Run = Settled
+	}
+	return Done
+}
+
+func (c *change) endRun(op Op) {
+	if op.Kind == Retry || op.Kind == Fail {
+		c.totals.Failed++
+	}
+	switch {
+	case op.Kind == Succeed:
+		c.totals.Succeeded++
+	case op.Kind == Fail, op.Kind == Reject:
+		c.totals.Dead++
+		c.totals.Letters++
+		c.LetterOf = op.Number
+	case c.Run == Canceled:
+		c.totals.Canceled++
+	case c.Run == Replaced:
+		c.totals.Replaced++
+	default:
+		c.bringBack(op)
+	}
+}
+
+// bringBack makes a live run's item pending again. A hand-back gives it its old place.
+func (c *change) bringBack(op Op) {
+	c.setPending(Claimed)
+	c.LostLease = op.Kind == TakeBack
+	if op.Kind == Retry || op.Kind == Snooze {
+		c.TimeOf = op.Number
+	}
+	if op.Kind == Retry {
+		c.totals.Retried++
+	}
+}
+
+// endRetries keeps a run's item from coming back. The first reason stands.
+func (c *change) endRetries(reason Run) {
+	if c.Run == Live {
+		c.Run = reason
+	}
+}
+
+// setPending drops the pending item, if there is one, for another or for None.
+func (c *change) setPending(source Source) {
+	if c.Pending != None {
+		c.totals.Pending--
+	}
+	if source != None {
+		c.totals.Pending++
+	}
+	c.Record = Record{Pending: source, Run: c.Run, LetterOf: c.LetterOf}
+}

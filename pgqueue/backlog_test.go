@@ -1,0 +1,120 @@
+package pgqueue_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+)
+
+// rowsReadSQL returns how many rows of a table this connection has read and not yet reported.
+const rowsReadSQL = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class
+	WHERE oid = $1::text::regclass OR oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = $1::text::regclass)`
+
+// A connection keeps its plans, so those made for an empty queue must do for a large one.
+func TestNoCallReadsTheBacklog(t *testing.T) {
+	const backlog = 20_000
+	w := newWorld(t)
+	pool := newPool(t, site.DirectURL(w.Schema.Name)+"&application_name=counted", func(c *pgxpool.Config) { c.MaxConns = 1 })
+	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, Lease: time.Hour})
+	w.Exec(`ALTER TABLE delayqueue_items SET (autovacuum_enabled = off)`)
+	w.Exec(`VACUUM ANALYZE delayqueue_items`)
+	s := w.run(q)
+	useAll := func() {
+		w.schedule(q, future, "a", "a", "a", "a")
+		assert.Len(t, queuetest.Must(q.Upcoming(w.ctx, 1))(t), 1)
+		_, _, err := q.Get(w.ctx, "a")
+		require.NoError(t, err)
+		require.NoError(t, q.Reschedule(w.ctx, "a", 0))
+		s.Expect("a").End(queuetest.ErrFailed)
+		running := s.Expect("a")
+		assert.Equal(t, 1, queuetest.Must(q.Stats(w.ctx))(t).Running)
+		require.NoError(t, pgx.BeginFunc(w.ctx, pool, func(tx pgx.Tx) error {
+			in := q.PgxTx(tx)
+			require.NoError(t, in.Schedule(w.ctx, "b", "", time.Hour, delayqueue.WithPriority(delayqueue.PriorityHigh)))
+			require.NoError(t, in.Reschedule(w.ctx, "b", 0))
+			require.NoError(t, in.Schedule(w.ctx, "c", "", 0))
+			require.ErrorIs(t, in.Schedule(w.ctx, "c", "", 0, delayqueue.IfAbsent()), delayqueue.ErrExists)
+			_, _, err := in.Get(w.ctx, "c")
+			require.NoError(t, err)
+			assert.True(t, queuetest.Must(in.Cancel(w.ctx, "c"))(t))
+			return in.Complete(running.Ctx)
+		}))
+		running.End(nil)
+		s.Expect("b").End(nil)
+		for range 4 { // so that the short cuts are taken too
+			w.schedule(q, past, "d")
+			s.Expect("d").End(nil)
+			require.NoError(t, q.WaitIdle(w.ctx))
+		}
+		w.schedule(q, future, "c")
+		assert.True(t, queuetest.Must(q.Cancel(w.ctx, "c"))(t))
+	}
+
+	for range 6 { // the server keeps a plan from a statement's sixth use on
+		useAll()
+	}
+	w.Exec(`INSERT INTO delayqueue_items (queue, id, due_at, seq, priority, attempt, timeout_ns, lost_leases, topic, value)
+		SELECT 'test', int4send(n), $1, nextval('delayqueue_seq'), n % 3 - 1, 1, 0, 0, '', '""' FROM generate_series(1, $2::int) n`,
+		future.UnixMicro(), backlog)
+	useAll()
+
+	// A connection reports what it has read as it ends. The mark shows when that has arrived.
+	const mark = 12345
+	queuetest.Must(pool.Exec(w.ctx, `CREATE TABLE mark AS SELECT generate_series(1, 12345)`))(t)
+	pool.Reset()
+	w.await("the server has the counts", func() bool {
+		return len(w.Rows(`SELECT FROM pg_stat_user_tables WHERE relid = 'mark'::regclass AND n_tup_ins = $1`, mark)) > 0
+	})
+	var read int
+	require.NoError(t, pool.QueryRow(w.ctx, `SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid)
+		FROM pg_stat_user_tables t WHERE relid = 'delayqueue_items'::regclass`).Scan(&read))
+	assert.InDelta(t, backlog/4, read, backlog/4-1, "all seven rounds together")
+}
+
+func TestUnderMaxPendingALateWriteOfATransactionReadsNoMoreThanAnEarlyOne(t *testing.T) {
+	const writes = 1500
+	w := newWorld(t)
+	q := w.queue(options{MaxPending: writes + 1})
+	w.schedule(q, future, "before")
+	w.Exec(`ANALYZE delayqueue_counts`)
+	tx := w.begin(pgx.ReadCommitted)
+	rowsRead := func() (n int) {
+		require.NoError(t, tx.QueryRow(w.ctx, rowsReadSQL, "delayqueue_counts").Scan(&n))
+		return n
+	}
+	var before int
+	for i := range writes {
+		if i == writes-10 {
+			before = rowsRead()
+		}
+		require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, fmt.Sprint(i), "", future))
+	}
+	assert.InDelta(t, 50, rowsRead()-before, 49, "by the last ten writes")
+	assert.ErrorIs(t, q.PgxTx(tx).ScheduleAt(w.ctx, "one too many", "", future), delayqueue.ErrFull)
+
+	assert.True(t, queuetest.Must(q.Cancel(w.ctx, "before"))(t))
+	queuetest.Must(tx.Exec(w.ctx, `SAVEPOINT room`))(t)
+	require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, "undone", "", future), "another process has made room")
+	queuetest.Must(tx.Exec(w.ctx, `ROLLBACK TO room`))(t)
+	require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, "last", "", future))
+	assert.ErrorIs(t, q.PgxTx(tx).ScheduleAt(w.ctx, "one too many", "", future), delayqueue.ErrFull)
+}
+
+func TestAClaimLocksOnlyTheItemsThatItTakes(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, w.queue(options{}).Restore(w.ctx, queuetest.Numbered(10, past)))
+	c := w.OpenRaw(store.Settings{Lease: time.Hour}).NewConsumer(nil)
+	for number := range uint64(3) { // the later ones take the short cut
+		assert.Len(t, queuetest.Must(c.Exchange(w.ctx, store.Request{Number: number + 1, Wanted: 2}))(t).Claims, 2)
+		assert.Empty(t, w.Rows(`SELECT id FROM delayqueue_items WHERE due_at IS NOT NULL AND xmax <> 0`))
+	}
+}

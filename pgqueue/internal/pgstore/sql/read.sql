@@ -1,0 +1,56 @@
+-- The reads. Each sees one instant.
+
+-- An old snapshot can show a row that has gone, beside the transaction's own.
+{{define "get"}}
+SELECT id, {{itemColumns}} FROM @items
+WHERE id = $id AND queue = $queue AND seq IS NOT NULL {{if .InTx}}AND {{template "planned anew"}} AND {{template "format is known"}}{{end}}
+ORDER BY seq DESC LIMIT 1
+{{end}}
+
+-- The highest sequence number so far. The sequence alone may be behind after a copy of the rows.
+{{define "newest"}}
+SELECT greatest(last_value, {{template "highest"}}) FROM @seq
+{{end}}
+
+-- Cuts the ordered table "page" short once it has $max_bytes.
+{{define "within size"}}
+(SELECT *, sum({{template "bytes"}}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before FROM page) page
+WHERE coalesce(bytes_before, 0) < $max_bytes
+{{end}}
+
+-- The pending items after a position, but none written after $newest.
+{{define "pending"}}
+WITH page AS MATERIALIZED (
+    SELECT head.* FROM generate_series(-1, 1) lane, LATERAL (
+        SELECT id, {{itemColumns}} FROM @items
+        WHERE queue = $queue AND priority = lane AND due_at IS NOT NULL AND (due_at, seq) > ($after_due, $after_seq) AND seq <= $newest
+        ORDER BY due_at, seq LIMIT $size
+    ) head ORDER BY due_at, seq LIMIT $size
+)
+SELECT id, {{itemColumns}} FROM {{template "within size"}}
+{{end}}
+
+-- The dead letters whose keys are from $low to $high.
+{{define "letters"}}
+WITH page AS MATERIALIZED (
+    SELECT id, due_at, seq, priority, attempt, timeout_ns, 0 AS lost_leases, topic, value, died_at, reason
+    FROM @dead WHERE queue = $queue AND seq BETWEEN $low AND $high ORDER BY seq {{if .NewestFirst}}DESC{{end}} LIMIT $size
+)
+SELECT id, {{itemColumns}}, died_at, reason FROM {{template "within size"}}
+{{end}}
+
+-- The runs that have no outcome yet.
+{{define "running runs"}}
+@runs run WHERE queue = $queue AND lease_ends_at > 0
+    AND (SELECT run_state FROM @items WHERE id = run.id AND queue = $queue) NOT IN ('settled', 'completed')
+{{end}}
+{{define "running"}}SELECT id, {{itemColumns}}, started_at FROM {{template "running runs"}}{{end}}
+
+{{define "state of queue"}}
+SELECT totals.*, runs.*, {{template "is paused"}}, (
+    SELECT greatest({{template "now"}} - min(due_at), 0) FROM generate_series(-1, 1) lane, LATERAL (
+        SELECT due_at FROM @items WHERE queue = $queue AND priority = lane AND due_at IS NOT NULL ORDER BY due_at LIMIT 1
+    ) head)
+FROM (SELECT count(*) {{range totals}}, coalesce(sum({{.}}), 0)::bigint{{end}} FROM @counts WHERE queue = $queue) totals,
+    (SELECT count(*), count(*) FILTER (WHERE overruns_at <= {{template "now"}}) FROM {{template "running runs"}}) runs
+{{end}}

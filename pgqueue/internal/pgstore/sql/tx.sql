@@ -1,0 +1,71 @@
+-- The statements in a user's transaction. They wait for locks as any statement does. They
+-- take no arrays, so that any driver of database/sql can run them.
+
+-- The planner's settings are the user's here, and a plan that a connection has kept from when
+-- a table was empty would scan it once it is large. Each of these two prevents that.
+--
+-- "planned anew" is true. It makes a plan that does not know $true look so costly that the server
+-- plans each call for the table as it is. That doubles the time of a write, so writes check
+-- "is large" instead, and the client sends them under another text once the table has grown.
+{{define "planned anew"}}($true OR (SELECT count(*) FROM generate_series(1, 100000)) > 0){{end}}
+{{define "is large"}}(pg_relation_size(@items_name) > 200000){{end}}
+
+-- The id's row, if it has this lease, or any if $token is empty.
+{{define "own row"}}id = $id AND queue = $queue AND $token IN ('', token){{end}}
+
+-- Locks the id's row and returns its state. That is -1 if the row has changed under the
+-- statement, as whoever it waited for may have deleted it and added another.
+{{define "lock in tx"}}
+SELECT coalesce(
+    (SELECT {{template "state" "run_state"}} FROM @items WHERE {{template "own row"}} FOR UPDATE),
+    (SELECT -1 FROM @items WHERE {{template "own row"}} LIMIT 1), 0), {{template "is large"}}
+WHERE {{template "planned anew"}} AND {{template "format is known"}}
+{{end}}
+
+-- Stores a change if the id's row is in the state $state, and returns a row if it has. A
+-- Schedule also adds an id that has no row. It reads nothing first, so serializable
+-- transactions with new ids do not conflict.
+{{define "change in tx"}}
+WITH {{if .Draws}}drawn AS MATERIALIZED (
+    SELECT nextval(@seq_name) AS number, $time + $is_from_now::integer * {{template "now"}} AS soonest
+),{{end}}
+changed AS (
+    {{if .Schedules}}
+    INSERT INTO @items AS item (queue, id, {{itemColumns}})
+    SELECT $queue, $id, soonest, number, $priority, $attempt, $timeout_ns, 0, $topic, $value FROM drawn
+    ON CONFLICT (id, queue) DO UPDATE
+    SET (run_state, {{itemColumns}}) = (nullif($run_state, ''), {{excludedItem}})
+    WHERE (SELECT {{template "state" "run_state"}} FROM (SELECT item.due_at, item.run_state) item) = $state
+    RETURNING CASE WHEN xmax = 0 THEN $totals_if_new ELSE $totals END AS totals -- only a new row has no locker
+    {{else}}
+        {{if .Deletes}}DELETE FROM @items{{else}}UPDATE @items SET run_state = nullif($run_state, '')
+            {{if .Draws}}, (due_at, seq) = (SELECT soonest, number FROM drawn){{end}}
+            {{if .Empties}}{{range items}}, {{.}} = NULL{{end}}{{end}}
+        {{end}}
+    WHERE {{template "own row"}} AND {{template "state" "run_state"}} = $state AND (SELECT {{template "is large"}}) = $is_large
+    RETURNING $totals AS totals
+    {{end}}
+)
+INSERT INTO @counts (queue, seq, soonest, pending_so_far, {{totalColumns}})
+SELECT $queue, {{if .Draws}}number, soonest{{else}}{{if .Limited}}nextval(@seq_name){{else}}NULL{{end}}, NULL{{end}},
+    $pending_so_far + totals[1] {{range $i, $_ := totals}}, totals[{{$i}} + 1]{{end}}
+FROM changed {{if .Draws}}, drawn{{end}} WHERE {{template "format is known"}}
+RETURNING true, {{if .Draws}}({{template "announce"}})::text{{else}}NULL{{end}}
+{{end}}
+
+-- Returns how many items are pending apart from this transaction's writes, and how many those
+-- have added. It reads only the last of the transaction's own counts, or each write would be
+-- slower than the one before. The subqueries hide the ranges' bounds, so the planner takes the index.
+{{define "pending in tx"}}
+SELECT
+    (SELECT coalesce(sum(pending), 0) FROM (
+        SELECT pending FROM @counts WHERE queue = $queue AND xid >= (SELECT '0'::xid8) AND xid < (SELECT pg_current_xact_id())
+        UNION ALL
+        SELECT pending FROM @counts WHERE queue = $queue AND xid > (SELECT pg_current_xact_id()) AND xid < (SELECT '9223372036854775807'::xid8)
+    ) others)::bigint,
+    coalesce((
+        SELECT pending_so_far FROM @counts
+        WHERE queue = $queue AND xid = (SELECT pg_current_xact_id()) AND pending_so_far IS NOT NULL
+        ORDER BY xid DESC, seq DESC LIMIT 1), 0)
+WHERE {{template "planned anew"}}
+{{end}}

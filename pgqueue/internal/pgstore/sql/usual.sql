@@ -1,0 +1,97 @@
+-- Short cuts for the commonest calls. The server spends more time on setting a statement up than
+-- on a few rows, and these are small. Each acts only on ids that are in the usual state, for which
+-- $totals has the effect. In any other case the client goes on to the statements of change.sql.
+
+-- True if "admit" in call.sql would neither refuse the call nor move the sequence.
+{{define "is admitted"}}
+NOT EXISTS (SELECT FROM @receipts WHERE sender = $sender AND number >= $refused_from)
+{{if .Draws}}AND (SELECT nextval(@seq_name)) > coalesce({{template "highest"}}, 0){{end}}
+{{end}}
+
+{{define "totals times"}}{{$factor := .}}{{range $i, $_ := totals}}, $totals[{{$i}} + 1] * {{$factor}}{{end}}{{end}}
+
+-- Stores all the items and returns a row, if all their ids are new. With Replaces it does so if
+-- all are pending, and none has a run or is locked.
+{{define "put"}}
+WITH added AS (
+    INSERT INTO @items (queue, id, {{itemColumns}})
+    SELECT $queue, unnest($ids), unnest($times) + unnest($from_now)::integer * {{template "now"}}, nextval(@seq_name),
+        unnest($all_priority), unnest($all_attempt), unnest($all_timeout_ns), 0, unnest($all_topic), unnest($all_value)
+    WHERE {{template "is admitted" .}}
+    {{if .Replaces}}
+        AND cardinality($ids) = cardinality(ARRAY(
+            SELECT 1 FROM @items WHERE id = ANY ($ids) AND queue = $queue AND token IS NULL FOR UPDATE SKIP LOCKED))
+    ON CONFLICT (id, queue) DO UPDATE SET ({{itemColumns}}) = ({{excludedItem}})
+    {{else}}
+        AND NOT EXISTS (SELECT FROM @items WHERE id = ANY ($ids) AND queue = $queue)
+        {{if .Limited}}AND {{template "room"}} >= cardinality($ids){{end}} AND {{template "shorten waits"}}
+    {{end}}
+    RETURNING seq, due_at
+)
+INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
+SELECT $queue, max(seq), min(due_at) {{template "totals times" "count(*)"}} FROM added HAVING count(*) > 0
+RETURNING true, {{template "announce"}}, set_config('lock_timeout', '0', true)
+{{end}}
+
+-- Removes those of the ids that are only pending and not locked, and returns their positions.
+{{define "remove"}}
+WITH removed AS (
+    DELETE FROM @items WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM @items WHERE id = ANY ($ids) AND queue = $queue AND token IS NULL AND {{template "is admitted" .}}
+        FOR UPDATE SKIP LOCKED))
+    RETURNING id
+),
+counted AS (
+    INSERT INTO @counts (queue, {{totalColumns}})
+    SELECT $queue {{template "totals times" "count(*)"}} FROM removed HAVING count(*) > 0
+)
+SELECT ARRAY(SELECT array_position($ids, id) - 1 FROM removed)
+{{end}}
+
+-- A whole exchange. It ends runs whose ids are all in the state $state and so leave no row. It claims
+-- items, if none of them has lost a lease and they are not too many bytes. Otherwise it changes nothing
+-- and returns no row. Its rows are those of "claim" in consume.sql, but next_due does not leave
+-- out what was passed over.
+{{define "cycle"}}
+WITH picked AS MATERIALIZED (
+    SELECT due.* FROM generate_series(1, -1, -1) lane, LATERAL (
+        SELECT id, {{itemColumns}}, {{template "bytes"}} AS bytes FROM {{template "ready"}} AND due_at <= {{template "now"}}
+        ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
+    ) due
+    WHERE NOT {{template "is paused"}} LIMIT $wanted
+),
+summary AS MATERIALIZED (
+    SELECT coalesce(array_agg(id), '{}') AS ids, coalesce(sum(bytes), 0) AS bytes FROM picked
+    HAVING coalesce(max(lost_leases) = 0 AND sum(bytes) < $max_bytes, true) AND {{template "is admitted" .}}
+    {{if .Settles}}AND cardinality($ids) = cardinality(ARRAY(
+        SELECT 1 FROM @items
+        WHERE id = ANY ($ids) AND queue = $queue AND token = $tokens[array_position($ids, id)] AND {{template "state" "run_state"}} = $state
+        FOR UPDATE SKIP LOCKED)){{end}}
+),
+{{if .Settles}}
+freed AS (DELETE FROM @items WHERE id = ANY ($ids) AND queue = $queue AND EXISTS (SELECT FROM summary)),
+-- This may wait for a renewal. Both lock the runs in the order of their ids.
+ended AS (DELETE FROM @runs WHERE id = ANY ($ids) AND queue = $queue AND EXISTS (SELECT FROM summary)),
+{{end}}
+{{template "start runs"}},
+counted AS (
+    INSERT INTO @counts (queue, {{totalColumns}})
+    SELECT $queue, -cardinality(ids) {{range $i, $_ := totals}}{{if $i}},{{else}}+{{end}} $totals[{{$i}} + 1] * cardinality($ids){{end}}
+    FROM summary WHERE {{.Settles}} OR ids <> '{}'
+),
+reply AS (SELECT array_fill($state, ARRAY[cardinality($ids)])::text AS content FROM summary WHERE {{.Settles}} OR ids <> '{}'),
+{{template "sign"}},
+answer AS MATERIALIZED (
+    SELECT {{template "now"}} AS now, {{template "server time"}} AS lease_now,
+        CASE WHEN cardinality(ids) = $wanted AND $wanted > 0 THEN {{template "now"}} WHEN NOT {{template "is paused"}} THEN (
+            SELECT min(due_at) FROM generate_series(-1, 1) lane, LATERAL (
+                SELECT due_at FROM {{template "ready"}} AND due_at IS NOT NULL AND id <> ALL (ids) ORDER BY due_at LIMIT 1
+            ) head)
+        END AS next_due,
+        (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND id <> ALL ($ids)
+         ORDER BY lease_ends_at LIMIT 1) AS next_lapse,
+        false AS passed_over, bytes > $largest_reply AS is_withheld
+    FROM summary
+)
+SELECT {{template "claim columns"}}, answer.*, NULL::bytea[] FROM answer LEFT JOIN picked ON NOT is_withheld
+{{end}}

@@ -1,0 +1,75 @@
+-- Brings the tables from format 1 to format 2. First stop the processes that know
+-- only format 1.
+
+-- Releases that know this format, or a later one, may use the tables. The default
+-- keeps that in a dump without rows.
+ALTER TABLE delayqueue_format ADD COLUMN IF NOT EXISTS oldest_reader integer NOT NULL DEFAULT 2;
+
+-- Format 1 kept the queue's rules in the database.
+DROP FUNCTION IF EXISTS
+    delayqueue_server_time, delayqueue_require, delayqueue_gate, delayqueue_channel, delayqueue_listen,
+    delayqueue_is_near, delayqueue_take_turn, delayqueue_sign, delayqueue_fold, delayqueue_lock_id,
+    delayqueue_schedule, delayqueue_reschedule, delayqueue_cancel, delayqueue_delete_letter, delayqueue_requeue,
+    delayqueue_set_paused, delayqueue_room, delayqueue_record, delayqueue_make, delayqueue_write,
+    delayqueue_add_all, delayqueue_cancel_all, delayqueue_apply, delayqueue_last_touched, delayqueue_clear,
+    delayqueue_complete, delayqueue_settle, delayqueue_settle_successes, delayqueue_trim_letters, delayqueue_pick,
+    delayqueue_start, delayqueue_next_due, delayqueue_exchange, delayqueue_claims, delayqueue_extend,
+    delayqueue_get, delayqueue_pending, delayqueue_letters, delayqueue_running, delayqueue_state;
+
+-- The first three columns are null unless the item repeats. While a repeating item runs,
+-- its row here keeps what comes next, with a null due_at.
+ALTER TABLE delayqueue_items
+    ADD COLUMN IF NOT EXISTS rule       text,
+    ADD COLUMN IF NOT EXISTS planned_at bigint, -- the rule's time that this run is for
+    ADD COLUMN IF NOT EXISTS resumes_at bigint, -- the planned time to go back to after a requeued letter
+    ADD COLUMN IF NOT EXISTS last_error bytea;  -- null until an attempt has failed
+ALTER TABLE delayqueue_runs
+    ADD COLUMN IF NOT EXISTS rule       text,
+    ADD COLUMN IF NOT EXISTS planned_at bigint,
+    ADD COLUMN IF NOT EXISTS resumes_at bigint,
+    ADD COLUMN IF NOT EXISTS last_error bytea;
+ALTER TABLE delayqueue_dead
+    ADD COLUMN IF NOT EXISTS rule       text,
+    ADD COLUMN IF NOT EXISTS planned_at bigint;
+
+-- A topic can be too long for an index, so the indexes have its digest.
+CREATE INDEX IF NOT EXISTS delayqueue_items_topic ON delayqueue_items (queue, sha256(topic), priority, due_at, seq)
+    WHERE topic <> '';
+CREATE INDEX IF NOT EXISTS delayqueue_dead_topic ON delayqueue_dead (queue, sha256(topic), seq) WHERE topic <> '';
+CREATE INDEX IF NOT EXISTS delayqueue_dead_id ON delayqueue_dead (id, queue);
+
+-- A topic has a row while a limit applies to it, and it has runs or is short of its full
+-- allowance. Only consumers lock these rows.
+CREATE TABLE IF NOT EXISTS delayqueue_topics (
+    refills_at bigint NOT NULL, -- when the allowance is full again
+    queue      text COLLATE "C" NOT NULL,
+    digest     bytea NOT NULL,
+    PRIMARY KEY (queue, digest)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
+
+ALTER TABLE delayqueue_counts
+    -- The transaction that added the row.
+    ADD COLUMN IF NOT EXISTS xid xid8 NOT NULL DEFAULT pg_current_xact_id(),
+    -- The highest number that the write took from delayqueue_seq. A copy of the rows has
+    -- these, but may lack the sequence's position.
+    ADD COLUMN IF NOT EXISTS seq bigint,
+    -- The earliest due time that the write made ready to claim. With xid, it tells a consumer
+    -- how far back anything has appeared since its last look, however late that committed.
+    ADD COLUMN IF NOT EXISTS soonest bigint,
+    -- Under MaxPending, the sum of pending over the rows of a user's transaction up to this one.
+    ADD COLUMN IF NOT EXISTS pending_so_far bigint;
+UPDATE delayqueue_counts
+SET seq = greatest((SELECT max(seq) FROM delayqueue_items), (SELECT max(seq) FROM delayqueue_runs), (SELECT max(seq) FROM delayqueue_dead))
+WHERE (SELECT max(version) FROM delayqueue_format) = 1;
+CREATE INDEX IF NOT EXISTS delayqueue_counts_xid ON delayqueue_counts (queue, xid, seq);
+CREATE INDEX IF NOT EXISTS delayqueue_counts_seq ON delayqueue_counts (seq) WHERE seq IS NOT NULL;
+DROP INDEX IF EXISTS delayqueue_counts_queue;
+
+-- What the sender needs if it repeats its call. Nobody else reads it.
+ALTER TABLE delayqueue_receipts
+    DROP COLUMN IF EXISTS verdicts,
+    ADD COLUMN IF NOT EXISTS reply text NOT NULL DEFAULT '{}',
+    ADD COLUMN IF NOT EXISTS letters_deleted integer NOT NULL DEFAULT 0;
+
+-- This comes last, so that an interrupted run leaves the tables marked as unfinished.
+UPDATE delayqueue_format SET version = 2 WHERE version = 1;

@@ -1,0 +1,100 @@
+-- Stores what an operation does to an id. ../effects.go makes EFFECTS, which says what that is.
+--
+-- A pending item has a record in ITEMS and a member in its lane or, while a run owns its id,
+-- in PARKED. A running item has its record in RUNNING, an entry in OWNERS and one in LEASES.
+-- The last two stay on while hooks run.
+
+-- These are the numbers of package record.
+local DONE, NOT_FOUND = 0, 3
+local NONE, STORED, CLAIMED, WRITTEN = 0, 1, 2, 3
+local NO_RUN, LIVE, CANCELED, SETTLED = 0, 1, 2, 4
+local RUN_LETTERS = 'lcrh' -- how an owner starts, for each state from LIVE on
+
+local NO_MEMORY = 9
+local cleared = tonumber(meta[3]) or 0
+local pendingAdded, buried, anyTimeouts = 0, false, nil
+
+local function nextSequence()
+  sequence = sequence + 1
+  return sequence
+end
+
+-- Clear does not visit the runs. It notes the sequence number, and a run from before then
+-- reads as canceled.
+local function runOf(owner)
+  local letter, number = struct.unpack('>c1d', owner)
+  if letter == 'l' then
+    return number <= cleared and CANCELED or LIVE
+  end
+  return string.find(RUN_LETTERS, letter, 1, true) or CANCELED
+end
+
+local function storeRun(id, owner, run, nextRun)
+  if run ~= SETTLED and (nextRun == NO_RUN or nextRun == SETTLED) then
+    stage(RUNNING, id, false)
+    if anyTimeouts == nil then
+      anyTimeouts = redis.call('ZCARD', TIMEOUTS) > 0
+    end
+    if anyTimeouts then
+      stage(TIMEOUTS, id, false)
+    end
+  end
+  if nextRun == NO_RUN then
+    stage(OWNERS, id, false)
+    stage(LEASES, id, false)
+  else
+    stage(OWNERS, id, string.sub(RUN_LETTERS, nextRun, nextRun) .. string.sub(owner, 2))
+  end
+end
+
+-- Returns the result. owner is false if the id has no run. The operation may bring a due
+-- time, and as data a record for Schedule, the next attempt for Retry and Snooze, or the
+-- key and the error's text for a dead letter.
+local function perform(op, id, owner, due, data, reason)
+  local run = owner and runOf(owner) or NO_RUN
+  local old = run ~= LIVE and asRecord(get(ITEMS, id)) -- nothing is pending beside a live run
+  local at = 7 * (op * STATES + 2 * run + (old and 1 or 0))
+  local result, source, nextRun, moved, dies, lostLease, counted = string.byte(EFFECTS, at + 1, at + 7)
+  if source == WRITTEN and OUT_OF_MEMORY then
+    return NO_MEMORY
+  end
+  totals[counted] = (totals[counted] or 0) + 1
+
+  local record = source == STORED and old or source == WRITTEN and data or source == CLAIMED and asRecord(get(RUNNING, id))
+  if dies == 1 then
+    local letter = struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #reason) .. reason
+    stage(LETTERS, data, letter .. asRecord(get(RUNNING, id) or ''))
+    stage(DEAD, data, digits(nextSequence()))
+    buried = true
+  end
+  if nextRun ~= run then
+    storeRun(id, owner, run, nextRun)
+  end
+  if source == STORED and moved == 0 and (run == NO_RUN) == (nextRun == NO_RUN) then
+    return result
+  end
+
+  if old then
+    stage(run == NO_RUN and LANES[string.byte(old)] or PARKED, memberOf(id, old), false)
+    stage(ITEMS, id, false)
+    pendingAdded = pendingAdded - 1
+  end
+  if record then
+    local lane, oldDue, number, lost = struct.unpack(HEAD, record)
+    local body = string.sub(record, BODY_AT)
+    if moved == 1 and source == CLAIMED then
+      lost, body = 0, data .. string.sub(record, TIMEOUT_AT)
+    elseif moved == 0 then
+      due = oldDue
+    end
+    record = struct.pack(HEAD, lane, due, moved == 0 and number > 0 and number or nextSequence(), lost + lostLease) .. body
+    local key = nextRun == NO_RUN and LANES[lane] or PARKED
+    stage(ITEMS, id, record)
+    stage(key, memberOf(id, record), digits(due))
+    if key ~= PARKED and due < (earliest[key] or math.huge) then
+      earliest[key] = due
+    end
+    pendingAdded = pendingAdded + 1
+  end
+  return result
+end

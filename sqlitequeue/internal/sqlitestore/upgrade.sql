@@ -1,0 +1,19 @@
+-- Brings the tables from format 1 to format 2. Open runs this file and then schema.sql,
+-- which explains the columns, in one transaction.
+
+ALTER TABLE delayqueue_format ADD oldest_reader INTEGER NOT NULL DEFAULT 2;
+UPDATE delayqueue_format SET version = 2;
+
+ALTER TABLE delayqueue_pending ADD rule TEXT;
+ALTER TABLE delayqueue_pending ADD planned_at INTEGER;
+ALTER TABLE delayqueue_pending ADD resumes_at INTEGER;
+ALTER TABLE delayqueue_pending ADD last_error BLOB;
+
+ALTER TABLE delayqueue_claims ADD rule TEXT;
+ALTER TABLE delayqueue_claims ADD planned_at INTEGER;
+ALTER TABLE delayqueue_claims ADD resumes_at INTEGER;
+ALTER TABLE delayqueue_claims ADD last_error BLOB;
+UPDATE delayqueue_claims SET state = CASE state WHEN 'running' THEN 'live' WHEN 'hooks' THEN 'settled' ELSE state END;
+
+ALTER TABLE delayqueue_dead ADD rule TEXT;
+ALTER TABLE delayqueue_dead ADD planned_at INTEGER;
