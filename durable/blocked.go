@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue/internal/rules"
+	"github.com/delayqueue/delayqueue/internal/store"
 )
 
 // A write or an outcome is blocked while an open transaction holds its id. Nothing
@@ -39,11 +40,26 @@ func (w *writer) setAsideLocked(r *request) {
 	})
 }
 
+// putBlockedLast moves the blocked writes behind all the others, and their results to the end.
+func (r *request) putBlockedLast(results []store.Result) {
+	var blocked []store.Write
+	made := 0
+	for i, result := range results {
+		if result.Blocked {
+			blocked = append(blocked, r.unsent[i])
+			continue
+		}
+		results[i], results[made] = results[made], result
+		made++
+	}
+	r.unsent = append(r.unsent[len(blocked):], blocked...) // the writes that were made only count now
+}
+
 // unblocked implements [store.Settings.Unblocked].
 func (q *Queue[T]) unblocked(id string) {
 	q.writer.mu.Lock()
 	for r, timer := range q.writer.blocked {
-		if r.unsent[0].Item.ID == id && timer.Stop() {
+		if (r.isClear || r.unsent[0].Item.ID == id) && timer.Stop() {
 			timer.Reset(0)
 		}
 	}

@@ -42,7 +42,7 @@ type request struct {
 	sending  int    // how many are
 	hasLeft  bool   // its caller no longer waits
 	isWaking bool   // it counts in the writer's waking
-	isClear  bool   // the unsent writes cancel what a Clear had to leave
+	isClear  bool   // the unsent writes cancel what a Clear had to leave, in any order
 
 	// How often in a row, and since when, the first unsent write has been blocked.
 	blocks       int
@@ -173,7 +173,7 @@ func (b *batch) add(r *request, bytes int) int {
 	for ; n < len(r.unsent) && b.hasRoom(bytes); n++ {
 		bytes += r.unsent[n].Item.Size()
 		b.Writes = append(b.Writes, r.unsent[n])
-		b.Writes[len(b.Writes)-1].Follows = n > 0
+		b.Writes[len(b.Writes)-1].Follows = n > 0 && !r.isClear
 	}
 	r.batch, r.sending = b, n
 	b.requests = append(b.requests, r)
@@ -222,6 +222,9 @@ func (w *writer) send(b *batch) *batch {
 	var unreached []*request
 	for _, r := range b.requests {
 		n := min(r.sending, len(results))
+		if r.isClear {
+			r.putBlockedLast(results[:n])
+		}
 		made := slices.IndexFunc(results[:n], func(result store.Result) bool { return result.Blocked })
 		blocked := made >= 0
 		if !blocked {

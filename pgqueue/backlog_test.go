@@ -23,10 +23,13 @@ const rowsReadSQL = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint F
 func TestNoCallReadsTheBacklog(t *testing.T) {
 	const backlog = 20_000
 	w := newWorld(t)
-	pool := newPool(t, site.DirectURL(w.Schema.Name)+"&application_name=counted", func(c *pgxpool.Config) { c.MaxConns = 1 })
-	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, Lease: time.Hour})
-	w.Exec(`ALTER TABLE delayqueue_items SET (autovacuum_enabled = off)`)
-	w.Exec(`VACUUM ANALYZE delayqueue_items`)
+	pool := newPool(t, site.DirectURL(w.Schema.Name), func(c *pgxpool.Config) { c.MaxConns = 1 })
+	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, MaxDead: backlog, Lease: time.Hour})
+	tables := []string{"delayqueue_items", "delayqueue_dead"}
+	for _, table := range tables {
+		w.Exec(`ALTER TABLE ` + table + ` SET (autovacuum_enabled = off)`)
+		w.Exec(`VACUUM ANALYZE ` + table)
+	}
 	s := w.run(q)
 	useAll := func() {
 		w.schedule(q, future, "a", "a", "a", "a")
@@ -57,6 +60,15 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 		}
 		w.schedule(q, future, "c")
 		assert.True(t, queuetest.Must(q.Cancel(w.ctx, "c"))(t))
+
+		die := func() (key string) {
+			s.Expect("e").End(delayqueue.Permanent(queuetest.ErrFailed))
+			require.NoError(t, q.WaitIdle(w.ctx))
+			return queuetest.Must(q.RecentDead(w.ctx, 1))(t)[0].Key
+		}
+		w.schedule(q, past, "e")
+		require.NoError(t, q.Requeue(w.ctx, die()))
+		assert.True(t, queuetest.Must(q.DeleteDead(w.ctx, die()))(t))
 	}
 
 	for range 6 { // the server keeps a plan from a statement's sixth use on
@@ -65,6 +77,9 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 	w.Exec(`INSERT INTO delayqueue_items (queue, id, due_at, seq, priority, attempt, timeout_ns, lost_leases, topic, value)
 		SELECT 'test', int4send(n), $1, nextval('delayqueue_seq'), n % 3 - 1, 1, 0, 0, '', '""' FROM generate_series(1, $2::int) n`,
 		future.UnixMicro(), backlog)
+	w.Exec(`INSERT INTO delayqueue_dead (queue, seq, died_at, due_at, attempt, timeout_ns, priority, id, topic, value, reason)
+		SELECT 'test', nextval('delayqueue_seq'), 0, 0, 1, 0, 0, int4send(n), '', '""', '' FROM generate_series(1, $1::int) n`, backlog)
+	w.Exec(`INSERT INTO delayqueue_counts (queue, letters) VALUES ('test', $1)`, backlog)
 	useAll()
 
 	// A connection reports what it has read as it ends. The mark shows when that has arrived.
@@ -74,10 +89,12 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 	w.await("the server has the counts", func() bool {
 		return len(w.Rows(`SELECT FROM pg_stat_user_tables WHERE relid = 'mark'::regclass AND n_tup_ins = $1`, mark)) > 0
 	})
-	var read int
-	require.NoError(t, pool.QueryRow(w.ctx, `SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid)
-		FROM pg_stat_user_tables t WHERE relid = 'delayqueue_items'::regclass`).Scan(&read))
-	assert.InDelta(t, backlog/4, read, backlog/4-1, "all seven rounds together")
+	for _, table := range tables {
+		var read int
+		require.NoError(t, pool.QueryRow(w.ctx, `SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid)
+			FROM pg_stat_user_tables t WHERE relid = $1::text::regclass`, table).Scan(&read))
+		assert.InDelta(t, backlog/4, read, backlog/4-1, "rows of %s, in all seven rounds together", table)
+	}
 }
 
 func TestUnderMaxPendingALateWriteOfATransactionReadsNoMoreThanAnEarlyOne(t *testing.T) {
@@ -98,7 +115,7 @@ func TestUnderMaxPendingALateWriteOfATransactionReadsNoMoreThanAnEarlyOne(t *tes
 		}
 		require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, fmt.Sprint(i), "", future))
 	}
-	assert.InDelta(t, 50, rowsRead()-before, 49, "by the last ten writes")
+	assert.InDelta(t, writes/10, rowsRead()-before, writes/10-1, "by the last ten writes together")
 	assert.ErrorIs(t, q.PgxTx(tx).ScheduleAt(w.ctx, "one too many", "", future), delayqueue.ErrFull)
 
 	assert.True(t, queuetest.Must(q.Cancel(w.ctx, "before"))(t))

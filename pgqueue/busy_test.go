@@ -25,16 +25,16 @@ import (
 
 // keepBusy has callers repeat a transaction, which lasts so long after its write, until the test
 // ends. It returns the number of their commits, once there has been one for each.
-func (w *world) keepBusy(q *queue, callers int, length time.Duration, write func(tx *durable.Tx[string], caller int) error) *atomic.Int64 {
+func (w *world) keepBusy(q *queue, callers int, length time.Duration, write func(*durable.Tx[string]) error) *atomic.Int64 {
 	pool := w.Pool(func(c *pgxpool.Config) { c.MaxConns = int32(callers) })
 	var group sync.WaitGroup
 	var commits atomic.Int64
 	var stop atomic.Bool
-	for caller := range callers {
+	for range callers {
 		group.Go(func() {
 			for ctx := context.WithoutCancel(w.ctx); !stop.Load(); commits.Add(1) {
 				assert.NoError(w, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-					if err := write(q.PgxTx(tx), caller); err != nil && !errors.Is(err, delayqueue.ErrExists) {
+					if err := write(q.PgxTx(tx)); err != nil && !errors.Is(err, delayqueue.ErrExists) {
 						return err
 					}
 					_, err := tx.Exec(ctx, `SELECT pg_sleep($1)`, length.Seconds())
@@ -48,7 +48,7 @@ func (w *world) keepBusy(q *queue, callers int, length time.Duration, write func
 	return &commits
 }
 
-func (w *world) debounce(tx *durable.Tx[string], _ int) error {
+func (w *world) debounce(tx *durable.Tx[string]) error {
 	return tx.Schedule(context.WithoutCancel(w.ctx), "flush", "", 100*time.Millisecond, delayqueue.IfAbsent())
 }
 
@@ -92,7 +92,7 @@ func TestClearEndsBesideWritersThatNeverRest(t *testing.T) {
 	q, items := w.queue(options{}), queuetest.Numbered(50, future)
 	require.NoError(t, q.Restore(w.ctx, items))
 	var written atomic.Int64
-	w.keepBusy(q, 5, 300*time.Millisecond, func(tx *durable.Tx[string], _ int) error {
+	w.keepBusy(q, 5, 300*time.Millisecond, func(tx *durable.Tx[string]) error {
 		err := tx.RescheduleAt(context.WithoutCancel(w.ctx), items[written.Add(1)%3].ID, future)
 		if errors.Is(err, delayqueue.ErrNotFound) {
 			return tx.ScheduleAt(context.WithoutCancel(w.ctx), fmt.Sprint("new ", written.Load()%2), "", future)
@@ -102,6 +102,22 @@ func TestClearEndsBesideWritersThatNeverRest(t *testing.T) {
 	assert.GreaterOrEqual(t, queuetest.Must(q.Clear(w.ctx))(t), 50)
 	for _, id := range w.pendingIDs(q) {
 		assert.Contains(t, id, "new")
+	}
+}
+
+func TestClearAndRestoreGetTheirTurnsOnSeveralBusyIDs(t *testing.T) {
+	w := newWorld(t)
+	q, items := w.queue(options{}), queuetest.Numbered(3, future)
+	for _, it := range items {
+		w.keepBusy(q, 3, 20*time.Millisecond, func(tx *durable.Tx[string]) error {
+			return tx.ScheduleAt(context.WithoutCancel(w.ctx), it.ID, "", future, delayqueue.IfAbsent())
+		})
+	}
+	ctx, cancel := context.WithTimeout(w.ctx, queuetest.Patience)
+	defer cancel()
+	for range 3 {
+		require.NoError(t, q.Restore(ctx, items))
+		assert.Equal(t, len(items), queuetest.Must(q.Clear(ctx))(t))
 	}
 }
 

@@ -35,6 +35,24 @@ func TestAClearThatWaitsHoldsUpNoOtherIDAndMissesNothing(t *testing.T) {
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 7, Pending: 1, Succeeded: 1, Replaced: 1, Canceled: 4})
 }
 
+func TestAClearCancelsEachHeldIDOnceItsOwnTransactionHasEnded(t *testing.T) {
+	w, clears := newWorld(t), &callCounter{statements: []string{"held ids"}}
+	q := w.queueOn(w.Pool(clears.watch), options{})
+	w.schedule(q, future, "a", "b", "c", "d")
+	long, short := w.hold(q, "a", "c"), w.hold(q, "b", "d")
+
+	var cleared int
+	done := inBackground(func() (err error) { cleared, err = q.Clear(w.ctx); return err })
+	w.await("it has passed them over", func() bool { return clears.Load() > 0 })
+	require.NoError(t, short.Rollback(w.ctx))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 4, Pending: 2, Canceled: 2})
+	w.schedule(q, future, "b")
+	require.NoError(t, long.Rollback(w.ctx))
+	require.NoError(t, queuetest.Receive(t, done))
+	assert.Equal(t, 4, cleared)
+	assert.Equal(t, []string{"b"}, w.pendingIDs(q))
+}
+
 func TestAClearCancelsMoreHeldItemsThanFitABatch(t *testing.T) {
 	w, clears := newWorld(t), &callCounter{statements: []string{"held ids"}}
 	q, items := w.queueOn(w.Pool(clears.watch), options{}), queuetest.Numbered(300, future)

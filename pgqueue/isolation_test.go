@@ -56,6 +56,18 @@ func TestTransactionsOnOtherIDsNeitherWaitNorFail(t *testing.T) {
 	})
 }
 
+func TestUnderMaxPendingCancelsOfOtherIDsDoNotConflict(t *testing.T) {
+	w := newWorld(t)
+	q, items := w.queue(options{MaxPending: 10_000}), queuetest.Numbered(3000, future) // so that the ids share no page
+	require.NoError(t, q.Restore(w.ctx, items))
+	require.False(t, queuetest.Must(q.PgxTx(w.begin(pgx.ReadCommitted)).Cancel(w.ctx, "shows that the table is large"))(t))
+	first, second := w.begin(pgx.Serializable), w.begin(pgx.Serializable)
+	assert.True(t, queuetest.Must(q.PgxTx(first).Cancel(w.ctx, items[0].ID))(t))
+	assert.True(t, queuetest.Must(q.PgxTx(second).Cancel(w.ctx, items[2999].ID))(t))
+	require.NoError(t, first.Commit(w.ctx))
+	require.NoError(t, second.Commit(w.ctx))
+}
+
 func TestTheQueuesOwnCallsAreReadCommittedWhateverThePoolsDefault(t *testing.T) {
 	atEachLevel(t, func(w *world, level pgx.TxIsoLevel) {
 		w.Exec("ALTER ROLE CURRENT_USER SET default_transaction_isolation = '" + string(level) + "'")

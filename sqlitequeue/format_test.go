@@ -121,7 +121,7 @@ func TestSixReplicasUpgradeFormat1AtOnce(t *testing.T) {
 func TestOpenOutwaitsTheBusyTimeoutForAnUpgrade(t *testing.T) {
 	w := newFormat1(t)
 	upgrader, db := w.begin(w.DB), w.pool(1, impatient)
-	ctx, cancel := context.WithTimeout(w.ctx, 1500*time.Millisecond) // Open otherwise gives up after a second
+	ctx, cancel := context.WithTimeout(w.ctx, 3*time.Second) // Open otherwise gives up after a second
 	defer cancel()
 	_, err := sqlitequeue.Open[string](ctx, db, sqlitetest.Name, nil)
 	assert.ErrorIs(t, err, context.DeadlineExceeded)

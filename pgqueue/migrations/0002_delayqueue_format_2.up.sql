@@ -36,7 +36,8 @@ ALTER TABLE delayqueue_dead
 CREATE INDEX IF NOT EXISTS delayqueue_items_topic ON delayqueue_items (queue, sha256(topic), priority, due_at, seq)
     WHERE topic <> '';
 CREATE INDEX IF NOT EXISTS delayqueue_dead_topic ON delayqueue_dead (queue, sha256(topic), seq) WHERE topic <> '';
-CREATE INDEX IF NOT EXISTS delayqueue_dead_id ON delayqueue_dead (id, queue);
+-- The condition always holds. It keeps a look-up by key from choosing this index.
+CREATE INDEX IF NOT EXISTS delayqueue_dead_id ON delayqueue_dead (id, queue) WHERE id <> '';
 
 -- A topic has a row while a limit applies to it, and it has runs or is short of its full
 -- allowance. Only consumers lock these rows.

@@ -42,11 +42,12 @@ func (s *Store) writeCall(number uint64, given args) *call {
 }
 
 func (s *Store) applyAlone(ctx context.Context, number uint64, w *store.Write) (result store.Result, err error) {
+	if w.Kind == store.Requeue {
+		return s.requeue(ctx, number, letterSeq(w.Item.ID))
+	}
 	given := args{"paused": w.Kind == store.Pause, "letter": letterSeq(w.Item.ID)}
 	c := s.writeCall(number, given).admit(false)
 	switch w.Kind {
-	case store.Requeue:
-		return s.requeue(ctx, number, letterSeq(w.Item.ID))
 	case store.DeleteDead:
 		var found bool
 		if err = c.add(statement{name: "delete letter"}, into(&found)).send(ctx); !found {

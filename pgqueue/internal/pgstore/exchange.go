@@ -40,10 +40,14 @@ func (s *Store) NewConsumer(log *slog.Logger) store.Consumer {
 // exchange is one try of a request.
 type exchange struct {
 	*consumer
-	request store.Request
-	token   string // of its claims
-	changes changes
-	lapsed  []lapsedLease
+	request  store.Request
+	token    string // of its claims
+	changes  changes
+	bytes    int     // about how many the changes take
+	lapsedAt []int64 // for each group of changes: zero, or the end of a lease to take back
+
+	lapses   int   // how many leases had ended
+	lapsedBy int64 // the exchange deals with all that ended by this time
 
 	isRepeat   bool
 	wasApplied bool // by an earlier try
@@ -57,11 +61,6 @@ type exchange struct {
 	held       [][]byte // some due ids that were locked, each after four bytes that name its holder
 }
 
-type lapsedLease struct {
-	target
-	at int64
-}
-
 func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.Answer, error) {
 	e := &exchange{
 		consumer: c, request: request, token: fmt.Sprint(c.sender.name, ".", request.Number),
@@ -69,7 +68,9 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	}
 	for _, o := range request.Outcomes {
 		e.changes.add(target{o.Lease.ID, o.Lease.Token}, record.OfOutcome(&o, 0))
+		e.bytes += len(o.Lease.ID) + len(o.Reason) + perOperation
 	}
+	e.lapsedAt = make([]int64, len(e.changes.groups))
 	sentAt := time.Now()
 	for _, step := range []func(context.Context) error{e.findReceipt, e.findLapsed, e.sendUsual, e.send, e.readWithheld} {
 		if err := step(ctx); err != nil {
@@ -103,12 +104,17 @@ func (e *exchange) findLapsed(ctx context.Context) error {
 	}
 	return e.query(ctx, "lapsed", args{"lapsed_by": e.request.TakeBackUpTo.UnixMicro(), "size": store.MaxItems}, func(row pgx.Row) error {
 		var id []byte
-		var l lapsedLease
-		err := row.Scan(&id, &l.token, &l.at)
-		l.id = string(id)
-		e.lapsed = append(e.lapsed, l)
-		if _, hasOutcome := e.changes.byTarget[l.target]; !hasOutcome {
-			e.changes.add(l.target, record.Op{Kind: record.TakeBack})
+		var token string
+		var at int64
+		err := row.Scan(&id, &token, &at)
+		if _, hasOutcome := e.changes.byTarget[target{string(id), token}]; !hasOutcome {
+			e.changes.add(target{string(id), token}, record.Op{Kind: record.TakeBack})
+			e.lapsedAt, e.bytes = append(e.lapsedAt, at), e.bytes+len(id)+perOperation
+		}
+		if e.lapses++; e.lapses < store.MaxItems {
+			e.lapsedBy = max(e.lapsedBy, at)
+		} else {
+			e.lapsedBy = 0 // there may be more
 		}
 		return err
 	})
@@ -129,7 +135,7 @@ func (e *exchange) send(ctx context.Context) error {
 	}
 	given["clock"], given["token"], given["is_repeat"] = now.micros, e.token, e.isRepeat && !e.wasApplied
 	given["wanted"], given["suspect_at"], given["suspects_wanted"] = request.Wanted, request.SuspectAt, request.SuspectsWanted
-	given["lapsed_by"] = e.lapsesSeen()
+	given["lapsed_by"] = e.lapsedBy
 
 	c := e.numberedCall(e.sender, request.Number, refusedFrom, given, variant{SharesGate: !settles}).admit(v.Draws)
 	if settles {
@@ -144,25 +150,20 @@ func (e *exchange) send(ctx context.Context) error {
 	}
 	c.add(statement{"claim", variant{Signs: !settles}}, e.scanClaim)
 	return e.turns.send(ctx, c, func(w wish) bool {
-		return w.purpose == toClaim && request.Wanted > 0 ||
-			w.purpose == toSettle && slices.ContainsFunc(e.changes.groups, func(g group) bool { return g.id == w.id })
+		return e.bytes <= largestMessage && (w.purpose == toClaim && request.Wanted > 0 ||
+			w.purpose == toSettle && slices.ContainsFunc(e.changes.groups, func(g group) bool { return g.id == w.id }))
 	})
 }
 
 // describeChanges returns what the statement "settle" needs.
 func (e *exchange) describeChanges(now instant) (given args, v variant) {
-	tokens, lapsedAt := make([]string, len(e.changes.groups)), make([]int64, len(e.changes.groups))
+	tokens := make([]string, len(e.changes.groups))
 	for i, g := range e.changes.groups {
 		tokens[i] = g.token
 		v.Fails = v.Fails || slices.ContainsFunc(g.ops, func(op record.Op) bool { return op.Kind != record.Succeed })
 	}
-	for _, l := range e.lapsed {
-		if i := e.changes.byTarget[l.target]; e.changes.groups[i].ops[0].Kind == record.TakeBack {
-			lapsedAt[i] = l.at
-		}
-	}
 	given = e.changes.args(false)
-	given["tokens"], given["lapsed_at"] = tokens, lapsedAt
+	given["tokens"], given["lapsed_at"] = tokens, e.lapsedAt
 	if v.Draws = v.Fails; v.Fails {
 		n := len(e.request.Outcomes)
 		waits, fromNow, attempts, reasons := make([]int64, n), make([]bool, n), make([]int64, n), make([][]byte, n)
@@ -172,16 +173,6 @@ func (e *exchange) describeChanges(now instant) (given args, v variant) {
 		given["times"], given["from_now"], given["all_attempt"], given["reasons"] = waits, fromNow, attempts, reasons
 	}
 	return given, v
-}
-
-// lapsesSeen returns a time up to which the exchange deals with every lease that has ended.
-func (e *exchange) lapsesSeen() (micros int64) {
-	if len(e.lapsed) < store.MaxItems {
-		for _, l := range e.lapsed {
-			micros = max(micros, l.at)
-		}
-	}
-	return micros
 }
 
 func (e *exchange) scanClaim(row pgx.Row) error {
@@ -215,7 +206,7 @@ func (e *exchange) noteResults() {
 	results := make([]record.Result, e.changes.operations)
 	for i := range e.changes.groups {
 		g, isHeld := &e.changes.groups[i], e.states[i] == heldByAnother
-		e.turns.note(wish{toSettle, g.id}, isHeld)
+		e.turns.note(wish{toSettle, g.id}, isHeld, false)
 		g.play(max(e.states[i], 0), false, func(position int, result record.Result) { results[position] = result })
 		switch isTakeBack := g.base >= len(outcomes); {
 		case isHeld && isTakeBack:
@@ -229,7 +220,7 @@ func (e *exchange) noteResults() {
 	for i, o := range outcomes {
 		results[i].AddTo(a, o.Lease)
 	}
-	if len(e.lapsed) == store.MaxItems && a.TakenBack == 0 {
+	if e.lapses == store.MaxItems && a.TakenBack == 0 {
 		a.NextLapse, a.PassedOver = time.Time{}, true // the engine is to poll, and not to spin
 	}
 }
@@ -241,7 +232,7 @@ func (e *exchange) noteClaims() {
 	})
 	for _, claim := range e.claims {
 		a.Claims = append(a.Claims, store.Claim{Token: e.token, Item: claim.Item})
-		e.turns.note(wish{toClaim, claim.ID}, false)
+		e.turns.note(wish{toClaim, claim.ID}, false, false)
 	}
 	if len(a.Claims) > 0 && !e.wasApplied { // the statement did not see its own leases
 		a.NextLapse = sooner(a.LeaseNow.Add(time.Duration(store.Micros(e.settings.Lease))*time.Microsecond), a.NextLapse)

@@ -20,8 +20,10 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// largestMessage is the most bytes of items that are sure to fit a socket's buffers.
-const largestMessage = 16 << 10
+const (
+	largestMessage = 16 << 10 // the most bytes that are sure to fit a socket's buffers
+	perOperation   = 100      // about how many a write or an outcome takes, beside its texts
+)
 
 // Config says where a queue is.
 type Config struct {

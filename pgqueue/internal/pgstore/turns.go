@@ -84,8 +84,8 @@ func newTurns(s *Store) *turns {
 	return &turns{store: s, wishes: make(map[wish]*standing), offered: make(map[wish]turn)}
 }
 
-// note is told whether a call has found the id locked.
-func (t *turns) note(w wish, isBlocked bool) {
+// note is told whether a call has found the id locked. isNewID says that its row was not committed.
+func (t *turns) note(w wish, isBlocked, isNewID bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !isBlocked {
@@ -93,17 +93,8 @@ func (t *turns) note(w wish, isBlocked bool) {
 		return
 	}
 	s := t.blockedLocked(w)
-	s.isNewID = false
+	s.isNewID = isNewID
 	t.joinLineLocked(w, s)
-}
-
-// blockedByNewID is note for a write to an id whose row another transaction has not committed.
-func (t *turns) blockedByNewID(id string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.blockedLocked(wish{toWrite, id})
-	s.isNewID = true
-	t.joinLineLocked(wish{toWrite, id}, s)
 }
 
 // passedOver is note for a due item, and returns for how long that has been blocked. It asks for
@@ -240,7 +231,8 @@ func release(conn *pgxpool.Conn) {
 	}
 }
 
-// send makes a call, in the transaction of a turn that it serves if there is one.
+// send makes a call, in the transaction of a turn that it serves if there is one. A call of
+// more than largestMessage must serve none. The server does not time a client that has begun to send.
 func (t *turns) send(ctx context.Context, c *call, serves func(wish) bool) error {
 	conn := t.take(serves)
 	if conn == nil {

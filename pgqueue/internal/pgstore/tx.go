@@ -61,7 +61,7 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	given["time"], given["is_from_now"] = now.timeOf(&w)
 
 	var ofOthers, own int
-	isLimited := s.settings.MaxPending > 0
+	isLimited := s.settings.MaxPending > 0 && w.Kind == store.Schedule
 	if isLimited {
 		if err := t.run(ctx, statement{name: "pending in tx"}, nil, into(&ofOthers, &own)); err != nil {
 			return store.Result{}, err
@@ -72,20 +72,20 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	if w.IfAbsent {
 		usual = record.Record{}
 	}
-	result, err := t.perform(ctx, record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending), usual, given, isLimited)
+	result, err := t.perform(ctx, record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending), usual, given)
 	s.addedCounts(1)
 	return result.OfWrite(), err
 }
 
 func (t tx) Complete(ctx context.Context, lease store.Lease) (stored bool, err error) {
 	given := args{"id": []byte(lease.ID), "token": lease.Token}
-	result, err := t.perform(ctx, record.Op{Kind: record.Complete, Number: 1}, record.Record{Run: record.Live}, given, false)
+	result, err := t.perform(ctx, record.Op{Kind: record.Complete, Number: 1}, record.Record{Run: record.Live}, given)
 	return result == record.Done && err == nil, err
 }
 
 // perform applies op to an id, and leaves that locked. It first takes the id's record to be
 // the usual one, so that one statement is enough.
-func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, given args, isLimited bool) (record.Result, error) {
+func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, given args) (record.Result, error) {
 	given["totals_if_new"] = totalsOf(record.Record{}, op)
 	for old, isRead := usual, false; ; isRead = true {
 		next, _, result := record.Apply(old, op)
@@ -93,9 +93,9 @@ func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, give
 			return result, nil
 		}
 		// The statement for a Schedule would add the id if it is new, whether there is room or not.
-		if isRead || !op.Full || op.Kind != record.Schedule {
+		if isRead || !op.Full {
 			given["totals"] = totalsOf(old, op)
-			if isStored, err := t.change(ctx, old, next, given, isLimited); err != nil || isStored {
+			if isStored, err := t.change(ctx, old, next, given); err != nil || isStored {
 				return result, err
 			}
 		}
@@ -107,11 +107,11 @@ func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, give
 }
 
 // change stores next, if the id's record is old.
-func (t tx) change(ctx context.Context, old, next record.Record, given args, isLimited bool) (isStored bool, err error) {
+func (t tx) change(ctx context.Context, old, next record.Record, given args) (isStored bool, err error) {
 	largeSince := t.store.largeSince.Load()
 	given["state"], given["run_state"], given["is_large"] = old.State(), record.RunNames[next.Run], largeSince != nil
 	v := variant{
-		Schedules: next.Pending == record.Written, Draws: next.TimeOf != 0, Limited: isLimited,
+		Schedules: next.Pending == record.Written, Draws: next.TimeOf != 0,
 		Deletes: next == record.Record{}, Empties: next.Pending == record.None,
 	}
 	text, values := t.store.bind(statement{"change in tx", v}, given)

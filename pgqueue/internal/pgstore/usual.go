@@ -107,13 +107,13 @@ func (b *idWrites) noteWhatIsUsual(found []record.State) {
 // sendUsual tries the short cut for a request that has no outcomes but plain successes.
 func (e *exchange) sendUsual(ctx context.Context) error {
 	from, op := e.outcomes.guess(), record.Op{Kind: record.Succeed, Number: 1}
-	if from != onlyLive && from != onlyCompleted || e.isRepeat || !e.request.TakeBackUpTo.IsZero() || e.turns.isOffered() {
+	if from != onlyLive && from != onlyCompleted || e.isRepeat || !e.request.TakeBackUpTo.IsZero() || e.turns.isOffered() ||
+		e.bytes > largestMessage { // a client that froze halfway through a long request would keep the gate
 		return nil
 	}
-	ids, tokens, bytes := make([][]byte, len(e.changes.groups)), make([]string, len(e.changes.groups)), 0
+	ids, tokens := make([][]byte, len(e.changes.groups)), make([]string, len(e.changes.groups))
 	for i, g := range e.changes.groups {
-		// A long request would let a client that freezes halfway through it keep the gate.
-		if bytes += len(g.id) + len(g.token); len(g.ops) > 1 || g.ops[0] != op || bytes > largestMessage {
+		if len(g.ops) > 1 || g.ops[0] != op {
 			return nil
 		}
 		ids[i], tokens[i] = []byte(g.id), g.token

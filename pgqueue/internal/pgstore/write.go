@@ -43,78 +43,95 @@ func (b *idWrites) make(ctx context.Context, positions []int) error {
 		return nil
 	}
 
+	changes, given, v := b.describe(positions)
+	isShort := b.size(positions) <= largestMessage
+	// A turn would be lost on a call that another id can void, or that is too long for it.
+	if len(positions) > 1 && (v.InOrder || !isShort) && b.turns.isOffered() {
+		return b.makeInHalves(ctx, positions)
+	}
+
 	var states []record.State
 	var guardHolds, atLimit bool
-	changes, given, v := b.describe(positions)
 	c := b.callFor(positions, given).admit(v.Draws).add(statement{"write", v}, into(&states, &guardHolds, &atLimit, nil, nil))
 	err := b.turns.send(ctx, c, func(w wish) bool {
 		_, isHere := changes.byTarget[target{id: w.id}]
-		return w.purpose == toWrite && isHere
+		return w.purpose == toWrite && isHere && isShort
 	})
-	if err != nil && !isContention(err) {
+	switch {
+	case err != nil && !isContention(err):
 		return err
-	}
-
-	switch first := positions[0]; {
-	case err == nil && guardHolds:
-		b.noteResults(positions, changes, states, atLimit)
-		if len(positions) == len(b.Writes) {
-			b.noteWhatIsUsual(states)
-		}
-		return nil
-	case err == nil && v.InOrder && slices.Contains(states, heldByAnother):
+	case err != nil && len(changes.groups) == 1:
 		for _, i := range positions {
-			id := b.Writes[i].Item.ID
-			if b.results[i].Blocked = b.followsBlocked(i); !b.results[i].Blocked && states[changes.byTarget[target{id: id}]] == heldByAnother {
-				b.results[i].Blocked = true
-				b.turns.note(wish{toWrite, id}, true)
+			b.block(i, true)
+		}
+	case err != nil: // another transaction is adding one of the ids
+		return b.makeInHalves(ctx, positions)
+	case guardHolds:
+		b.noteResults(positions, changes, states, atLimit)
+	case v.InOrder && slices.Contains(states, heldByAnother):
+		for _, i := range positions {
+			if b.results[i].Blocked = b.followsBlocked(i); !b.results[i].Blocked && states[changes.byTarget[target{id: b.Writes[i].Item.ID}]] == heldByAnother {
+				b.block(i, false)
 			}
 		}
 		return b.make(ctx, positions)
-	case err == nil && v.Requeues:
-		b.results[first].Refusal = delayqueue.ErrNotFound
-		return nil
-	case err != nil && len(changes.groups) == 1:
-		for _, i := range positions {
-			b.results[i].Blocked = true
-		}
-		b.turns.blockedByNewID(b.Writes[first].Item.ID)
-		return nil
+	case v.Requeues:
+		b.results[0].Refusal = delayqueue.ErrNotFound
+	default: // the queue reaches its limit among the writes
+		return b.makeInHalves(ctx, positions)
 	}
-	// The queue reaches its limit among the writes, or another transaction is adding one of the ids.
-	half := len(positions) / 2
-	if err := b.make(ctx, positions[:half]); err != nil {
+	return nil
+}
+
+func (b *idWrites) makeInHalves(ctx context.Context, positions []int) error {
+	if err := b.make(ctx, positions[:len(positions)/2]); err != nil {
 		return err
 	}
-	return b.make(ctx, positions[half:])
+	return b.make(ctx, positions[len(positions)/2:])
+}
+
+// size is about how many bytes the writes at these positions take in a call.
+func (b *idWrites) size(positions []int) (bytes int) {
+	for _, i := range positions {
+		bytes += b.Writes[i].Item.Size() + perOperation
+	}
+	return bytes
 }
 
 // callFor begins the call for the writes at these positions. If they are all to one id, it
 // waits for such calls of other processes, which is quicker than finding the id locked and
 // trying again. A long request does not, or a client that froze halfway would keep that lock.
 func (b *idWrites) callFor(positions []int, given args) *call {
-	id, bytes := b.Writes[positions[0]].Item.ID, 0
-	queues := !slices.ContainsFunc(positions, func(i int) bool {
-		bytes += b.Writes[i].Item.Size()
-		return b.Writes[i].Item.ID != id || bytes > largestMessage
-	})
+	id := b.Writes[positions[0]].Item.ID
+	queues := b.size(positions) <= largestMessage && !slices.ContainsFunc(positions, func(i int) bool { return b.Writes[i].Item.ID != id })
 	if queues {
 		given["id_lock"] = lockKey("id", b.Schema, b.Queue, id)
 	}
 	return b.numberedCall(b.writes, b.Number, b.Number+1, given, variant{QueuesForID: queues})
 }
 
+func (b *idWrites) block(i int, isNewID bool) {
+	b.results[i] = store.Result{Blocked: true}
+	if b.size([]int{i}) <= largestMessage { // or it could not use a turn
+		b.turns.note(wish{toWrite, b.Writes[i].Item.ID}, true, isNewID)
+	}
+}
+
 func (b *idWrites) followsBlocked(i int) bool { return b.Writes[i].Follows && b.results[i-1].Blocked }
 
 func (b *idWrites) noteResults(positions []int, c *changes, states []record.State, atLimit bool) {
-	for i := range c.groups {
-		g, isHeld := &c.groups[i], states[i] == heldByAnother
-		b.turns.note(wish{toWrite, g.id}, isHeld)
+	for i, g := range c.groups {
 		g.play(max(states[i], 0), atLimit, func(position int, result record.Result) {
-			if b.results[positions[position]] = result.OfWrite(); isHeld {
-				b.results[positions[position]] = store.Result{Blocked: true}
+			if states[i] == heldByAnother {
+				b.block(positions[position], false)
+				return
 			}
+			b.results[positions[position]] = result.OfWrite()
+			b.turns.note(wish{toWrite, g.id}, false, false)
 		})
+	}
+	if len(positions) == len(b.Writes) {
+		b.noteWhatIsUsual(states)
 	}
 }
 

@@ -7,10 +7,11 @@
 -- The state of a row of @items, given the text of its run's state.
 {{define "state"}}(due_at IS NOT NULL)::integer + 2 * coalesce(array_position({{runNames}}, {{.}}), 0){{end}}
 
--- Makes the table "next" from "found", whose column "effect" is a position in $effects.
+-- Makes the table "next" from "found", whose column "effects" is where the id's are in $effects.
 -- It has the new row of each id that changes.
 {{define "next"}}
 {{if .Draws}}drawn AS MATERIALIZED (SELECT ARRAY(SELECT nextval(@seq_name) FROM generate_series(1, $operations)) AS numbers),{{end}}
+effective AS NOT MATERIALIZED (SELECT *, effects + state * {{effectSize}} AS effect FROM found WHERE state >= 0),
 next AS MATERIALIZED (
     SELECT id, effect, {{effect "action"}} AS action, ({{runNames}})[{{effect "run"}}] AS run_state,
         CASE WHEN {{effect "run"}} > 0 THEN token END AS token,
@@ -28,8 +29,7 @@ next AS MATERIALIZED (
             {{end}}
         END AS {{.}}
         {{end}}
-    FROM (SELECT *, {{effect "source"}} AS source, base + {{effect "time of"}} AS time_of
-          FROM (SELECT *, effects + state * {{effectSize}} AS effect FROM found WHERE state >= 0) found) found
+    FROM (SELECT *, {{effect "source"}} AS source, base + {{effect "time of"}} AS time_of FROM effective) found
     WHERE {{effect "action"}} <> {{keep}} {{if .Guarded}}AND (SELECT holds FROM guard){{end}}
 ),
 deleted AS (
@@ -124,9 +124,7 @@ buried AS (
     INSERT INTO @dead (queue, seq, died_at, reason, id, due_at, priority, attempt, timeout_ns, topic, value)
     SELECT $queue, (SELECT numbers FROM drawn)[letter_of], {{template "now"}}, $reasons[letter_of],
         id, run_due_at, run_priority, run_attempt, run_timeout_ns, run_topic, run_value
-    FROM (SELECT *, base + {{effect "letter of"}} AS letter_of
-          FROM (SELECT *, effects + state * {{effectSize}} AS effect FROM found WHERE state >= 0) found) found
-    WHERE letter_of > base
+    FROM (SELECT *, base + {{effect "letter of"}} AS letter_of FROM effective) found WHERE letter_of > base
 ),
 {{end}}
 reply AS (SELECT ARRAY(SELECT state FROM found)::text AS content),

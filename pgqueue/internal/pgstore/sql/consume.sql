@@ -28,8 +28,8 @@ ORDER BY random() LIMIT $size
 {{define "lock letters"}}SELECT pg_advisory_xact_lock($trim_lock){{end}}
 {{define "trim letters"}}
 WITH deleted AS (
-    DELETE FROM @dead WHERE queue = $queue AND seq = ANY (ARRAY(
-        SELECT seq FROM @dead WHERE queue = $queue ORDER BY seq
+    DELETE FROM @dead WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM @dead WHERE queue = $queue ORDER BY seq
         LIMIT (SELECT least(greatest(sum(letters) - $max_dead, 0), $most_trimmed) FROM @counts WHERE queue = $queue)
         FOR UPDATE SKIP LOCKED))
     RETURNING 1

@@ -12,17 +12,14 @@ SELECT pg_notify($channel, 'now') WHERE NOT $paused
 -- a long reply would let a frozen client keep the locks.
 {{define "clear"}}
 WITH found AS MATERIALIZED (
-    SELECT seen.id, item.id IS NULL AS is_held, item.due_at IS NOT NULL AS is_pending, item.token IS NOT NULL AS has_run
-    FROM @items seen
-    LEFT JOIN LATERAL (SELECT id, due_at, token FROM @items WHERE id = seen.id AND queue = $queue FOR UPDATE SKIP LOCKED) item ON true
-    WHERE seen.queue = $queue AND seen.due_at IS NOT NULL
+    SELECT ctid AS place, id, token IS NOT NULL AS has_run,
+        (SELECT ctid FROM @items WHERE ctid = seen.ctid FOR UPDATE SKIP LOCKED) IS DISTINCT FROM ctid AS is_held -- or has changed since
+    FROM @items seen WHERE queue = $queue AND due_at IS NOT NULL
 ),
-deleted AS (
-    DELETE FROM @items WHERE id = ANY (ARRAY(SELECT id FROM found WHERE is_pending AND NOT has_run)) AND queue = $queue
-),
+deleted AS (DELETE FROM @items WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND NOT has_run))),
 emptied AS (
     UPDATE @items SET {{range $i, $_ := items}}{{if $i}}, {{end}}{{.}} = NULL{{end}}
-    WHERE id = ANY (ARRAY(SELECT id FROM found WHERE is_pending AND has_run)) AND queue = $queue
+    WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND has_run))
 ),
 -- The mark is on the run, since a handler's transaction may hold the id. Like a renewal, this
 -- locks the runs in the order of their ids.
@@ -33,7 +30,7 @@ marked AS (
             AND (SELECT run_state FROM @items WHERE id = run.id AND queue = $queue) = 'live'))
 ),
 counted AS (
-    INSERT INTO @counts (queue, pending, canceled) SELECT $queue, -count(*), count(*) FROM found WHERE is_pending
+    INSERT INTO @counts (queue, pending, canceled) SELECT $queue, -count(*), count(*) FROM found WHERE NOT is_held
     RETURNING canceled
 ),
 reply AS (SELECT array_agg(id)::text AS content FROM found WHERE is_held HAVING count(*) > 0),

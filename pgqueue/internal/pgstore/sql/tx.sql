@@ -47,25 +47,21 @@ changed AS (
     {{end}}
 )
 INSERT INTO @counts (queue, seq, soonest, pending_so_far, {{totalColumns}})
-SELECT $queue, {{if .Draws}}number, soonest{{else}}{{if .Limited}}nextval(@seq_name){{else}}NULL{{end}}, NULL{{end}},
+SELECT $queue, {{if .Draws}}number, soonest{{else}}nextval(@seq_name), NULL{{end}},
     $pending_so_far + totals[1] {{range $i, $_ := totals}}, totals[{{$i}} + 1]{{end}}
 FROM changed {{if .Draws}}, drawn{{end}} WHERE {{template "format is known"}}
 RETURNING true, {{if .Draws}}({{template "announce"}})::text{{else}}NULL{{end}}
 {{end}}
 
 -- Returns how many items are pending apart from this transaction's writes, and how many those
--- have added. It reads only the last of the transaction's own counts, or each write would be
--- slower than the one before. The subqueries hide the ranges' bounds, so the planner takes the index.
+-- have added. It reads the transaction's own counts only from its last Schedule on, or each write
+-- would be slower than the one before. The subqueries hide the bounds, so the planner takes an index.
 {{define "pending in tx"}}
 SELECT
-    (SELECT coalesce(sum(pending), 0) FROM (
-        SELECT pending FROM @counts WHERE queue = $queue AND xid >= (SELECT '0'::xid8) AND xid < (SELECT pg_current_xact_id())
-        UNION ALL
-        SELECT pending FROM @counts WHERE queue = $queue AND xid > (SELECT pg_current_xact_id()) AND xid < (SELECT '9223372036854775807'::xid8)
-    ) others)::bigint,
-    coalesce((
-        SELECT pending_so_far FROM @counts
-        WHERE queue = $queue AND xid = (SELECT pg_current_xact_id()) AND pending_so_far IS NOT NULL
-        ORDER BY xid DESC, seq DESC LIMIT 1), 0)
-WHERE {{template "planned anew"}}
+    (SELECT coalesce(sum(pending), 0)::bigint FROM @counts WHERE queue = $queue AND xid >= (SELECT '0'::xid8) AND xid < (SELECT own)) +
+    (SELECT coalesce(sum(pending), 0)::bigint FROM @counts WHERE queue = $queue AND xid > (SELECT own) AND xid < (SELECT most::text::xid8)),
+    (SELECT coalesce(sum(coalesce(pending_so_far, pending)), 0)::bigint FROM @counts
+     WHERE queue = $queue AND xid = (SELECT own) AND seq < (SELECT most) AND seq >= coalesce((
+        SELECT seq FROM @counts WHERE queue = $queue AND xid = (SELECT own) AND pending_so_far IS NOT NULL ORDER BY seq DESC LIMIT 1), 0))
+FROM (SELECT pg_current_xact_id() AS own, 9223372036854775807 AS most OFFSET 0) constants WHERE {{template "planned anew"}}
 {{end}}
