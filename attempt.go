@@ -15,7 +15,7 @@ import (
 // its hooks. A worker has one and fills it anew for each item.
 //
 // The worker writes it under the queue's lock. Other goroutines, also under the
-// lock, may read it and set parked, ended and settled. Only the worker touches err.
+// lock, may read it, amend it, and set parked, ended and settled. Only the worker touches err.
 type attempt[T any] struct {
 	item      Item[T]
 	stored    backlog.Item // the same item as the heap had it, with its place
@@ -26,6 +26,7 @@ type attempt[T any] struct {
 	stop      context.CancelFunc // nil if there is no timeout
 	timeUpAt  time.Duration      // the timeout's end, in monotonic time
 	err       error
+	amended   *T // if not nil, the value that the item of a series comes back with
 
 	// parked is the key of the pending item that may not start until this attempt ends, or the
 	// zero key. That item is a successor or this item's own retry, and it may have been
@@ -60,7 +61,7 @@ func (q *DelayQueue[T]) beginLocked(a *attempt[T], now instant) {
 	q.workers.stalledAt = after(now, rules.StallAfter)
 	a.claim, a.startedAt = q.workers.claims, now
 	a.ctx, a.stop, a.err = q.ctx, nil, nil
-	a.parked, a.ended, a.settled = table.Key{}, notEnded, false
+	a.parked, a.ended, a.settled, a.amended = table.Key{}, notEnded, false, nil
 	if timeout := cmp.Or(a.item.Timeout, q.opts.Timeout); timeout > 0 {
 		a.timeUpAt = time.Duration(after(instant(q.time.elapsed()), timeout))
 		a.ctx, a.stop = q.time.withTimeout(q.ctx, timeout)
@@ -132,6 +133,10 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 		}
 		a.stored.Place = backlog.Place{Due: deadline{Instant: after(q.time.now(), decision.Wait)}}
 		q.requeueLocked(a)
+		return true
+	}
+	if a.stored.Series != nil && a.stored.Repeats() && a.ended == notEnded {
+		q.planNextLocked(&a.stored, a.nextValue(), a)
 	}
 	return true
 }
@@ -165,6 +170,6 @@ func (q *DelayQueue[T]) requeueLocked(a *attempt[T]) {
 	case byReplacement:
 		q.counts.Replaced++
 	case notEnded:
-		q.pushLocked(&a.stored, &a.item.Value, table.None, a)
+		q.pushLocked(&a.stored, a.nextValue(), table.None, a)
 	}
 }

@@ -130,6 +130,9 @@ func (q *DelayQueue[T]) Clear() int {
 // Otherwise old has only its ID, and storing is a [DelayQueue.ScheduleAt]: it
 // may give [ErrFull], and it ends the retries of a running item.
 //
+// Update also finds a series while it runs, and changes what that comes back as. Given another
+// DueAt, the series' next run is due then. A zero Repeat in next keeps a series' rule and PlannedAt.
+//
 // Every field of next is checked and stored, and Attempt 0 means 1. Its ID must be empty or
 // id. If id is invalid or the queue is closed, change is not called. A call that fails
 // changes nothing.
@@ -156,8 +159,10 @@ func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, runnin
 	if found {
 		q.time.sync()
 		old = q.itemLocked(slot)
+	} else if a.hasLiveSeries() {
+		old.fill(&a.stored, a.nextValue(), q.time.calendar)
 	}
-	next, store := change(old, found, a.isRunning())
+	next, store := change(old, found || a.hasLiveSeries(), a.isRunning())
 	if !store {
 		return nil
 	}
@@ -165,10 +170,15 @@ func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, runnin
 	if next.ID != "" && next.ID != id {
 		return fmt.Errorf("%w: Update of %.64q returned an item with the id %.64q; leave ID as it is", ErrInvalidID, id, next.ID)
 	}
-	next.ID = id
+	if next.ID = id; next.Repeat.IsZero() && !old.Repeat.IsZero() {
+		next.Repeat, next.PlannedAt = old.Repeat, old.PlannedAt
+	}
 	now := q.time.sync()
 	if err := next.check(q.time.timeOf(deadline{Instant: now})); err != nil {
 		return err
+	}
+	if a.hasLiveSeries() && q.updateRunningLocked(a, &old, &next) {
+		return nil
 	}
 	item := next.stored(rules.Traits{Attempt: 1}, q.time.calendar)
 	if found {
@@ -187,7 +197,8 @@ func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, runnin
 
 // Restore schedules many items, such as those that Pending returned or that a database
 // holds. If any is invalid, it schedules none and its error names that item. It keeps every
-// field, reading Attempt 0 as 1, and goes in slice order. MaxPending does not apply.
+// field, and goes in slice order. It reads Attempt 0 as 1, and the zero PlannedAt of a
+// series as DueAt. MaxPending does not apply.
 //
 // An id that exists is replaced, as by Schedule. With [IfAbsent] it is skipped,
 // so a reload at start-up cannot overwrite what live traffic has scheduled.

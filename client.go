@@ -3,6 +3,8 @@ package delayqueue
 import (
 	"context"
 	"time"
+
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // Scheduler is the part of a queue that business code needs. Code that takes a Scheduler
@@ -47,6 +49,11 @@ func (c *Client[T]) Add(ctx context.Context, value T, delay time.Duration, opts 
 		return "", err
 	}
 	return c.queue.Add(value, delay, opts...)
+}
+
+// Repeat makes value due at each of the rule's times. See [DelayQueue.Repeat].
+func (c *Client[T]) Repeat(ctx context.Context, id string, value T, rule repeat.Rule, opts ...ItemOption) error {
+	return unlessEnded(ctx, func() error { return c.queue.Repeat(id, value, rule, opts...) })
 }
 
 // Restore schedules all of items or none. See [DelayQueue.Restore].

@@ -27,7 +27,9 @@ type DelayQueue[T any] struct {
 	cancel     context.CancelFunc
 	wakeLocked func(*DelayQueue[T], instant) // tells one consumer that an item is due
 
-	retryLog rules.RetryLog // has a lock of its own
+	// These are safe for concurrent use.
+	retryLog rules.RetryLog
+	skipLog  rules.SkipLog
 
 	// mu guards all that follows. It is never held while a handler, a hook or
 	// a backoff runs. The functions given to Update and CancelFunc do run under it.

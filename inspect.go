@@ -141,7 +141,7 @@ type Stats struct {
 	Lag time.Duration
 
 	// Items, since the queue was made.
-	Scheduled uint64 // accepted by Schedule, ScheduleAt, Add, Restore, or an Update that adds
+	Scheduled uint64 // added by any write, and each further planned time of a series
 	Replaced  uint64 // superseded by an item with the same id
 	Canceled  uint64 // removed by Cancel, CancelFunc or Clear
 	Succeeded uint64 // handled without an error, or taken

@@ -10,6 +10,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // Item is a scheduled value with all that the queue knows about it. Handlers, hooks and the
@@ -43,6 +44,14 @@ type Item[T any] struct {
 	// Attempt is 1 for the first run. For a pending item it is the number of the run that
 	// comes next.
 	Attempt int
+
+	// Repeat is the rule by which the item comes back. It is zero for a single item.
+	Repeat repeat.Rule `json:",omitzero"`
+
+	// PlannedAt is the rule's time that this run is for. Retries, snoozes and Reschedule move
+	// only DueAt, so ID and PlannedAt make an idempotency key. It is zero for a single item, unless
+	// that is a requeued run of a series that has ended.
+	PlannedAt time.Time `json:",omitzero"`
 }
 
 func (i *Item[T]) traits() rules.Traits {
@@ -53,16 +62,24 @@ func (i *Item[T]) traits() rules.Traits {
 func (i *Item[T]) fill(stored *backlog.Item, value *T, calendar calendar) {
 	i.ID, i.Value, i.DueAt = stored.Key.ID, *value, calendar.timeOf(stored.Due)
 	i.Topic, i.Priority, i.Timeout, i.Attempt = stored.Topic, Priority(stored.Priority), stored.Timeout, stored.Attempt
+	if stored.Series != nil {
+		i.Repeat, i.PlannedAt = stored.Series.Rule, stored.Series.PlannedAt
+	} else if !i.PlannedAt.IsZero() { // a worker fills the same Item again and again
+		i.Repeat, i.PlannedAt = repeat.Rule{}, time.Time{}
+	}
 }
 
 // stored returns i as the heap keeps it. Its zero traits are taken from defaults.
 func (i *Item[T]) stored(defaults rules.Traits, calendar calendar) backlog.Item {
-	return backlog.Item{Key: table.KeyOf(i.ID), Place: backlog.Place{Due: calendar.deadlineOf(i.DueAt)}, Traits: i.traits().Or(defaults)}
+	return backlog.Item{
+		Key: table.KeyOf(i.ID), Place: backlog.Place{Due: calendar.deadlineOf(i.DueAt)}, Traits: i.traits().Or(defaults),
+		Series: seriesOf(i.Repeat, i.PlannedAt, i.DueAt, calendar),
+	}
 }
 
 // check refuses an item that may not be stored at the time now.
 func (i *Item[T]) check(now time.Time) error {
-	return cmp.Or(rules.CheckID(i.ID), rules.CheckTime(i.DueAt, now), i.traits().Check())
+	return cmp.Or(rules.CheckID(i.ID), rules.CheckTime(i.DueAt, now), i.traits().Check(), rules.CheckSeries(i.Repeat, i.PlannedAt, now))
 }
 
 // Priority decides which of the due items starts first. It never makes an item

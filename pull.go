@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue/internal/backlog"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // PullQueue is a delay queue without a handler: any number of consumers take
@@ -67,6 +68,9 @@ func (q *PullQueue[T]) Poll() (Item[T], bool) {
 	if taken {
 		queue.counts.Succeeded++
 	}
+	if stored.Repeats() {
+		queue.planNextLocked(&stored, &item.Value, nil)
+	}
 	queue.dispatchLocked(now)
 	return item, taken
 }
@@ -84,6 +88,12 @@ func (q *PullQueue[T]) ScheduleAt(id string, value T, at time.Time, opts ...Item
 // Add schedules value under a random id. See [DelayQueue.Add].
 func (q *PullQueue[T]) Add(value T, delay time.Duration, opts ...ItemOption) (id string, err error) {
 	return q.queue.Add(value, delay, opts...)
+}
+
+// Repeat makes value due at each of the rule's times. The next is planned when the item is
+// taken. See [DelayQueue.Repeat].
+func (q *PullQueue[T]) Repeat(id string, value T, rule repeat.Rule, opts ...ItemOption) error {
+	return q.queue.Repeat(id, value, rule, opts...)
 }
 
 // Restore schedules all of items or none. See [DelayQueue.Restore].

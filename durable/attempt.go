@@ -17,10 +17,11 @@ const maxReasonLen = 4 << 10
 
 // attempt is a worker's own state.
 type attempt[T any] struct {
-	lease *lease
-	item  delayqueue.Item[T]
-	unfit bool  // the item is given up on without an attempt
-	err   error // why it is unfit, or the error of the codec or the handler
+	lease    *lease
+	item     delayqueue.Item[T]
+	unfit    bool  // the item is given up on without an attempt
+	isPutOff bool  // its rule cannot be read
+	err      error // why it is unfit, or the error of the codec or the handler
 }
 
 // startWorkerLocked starts a claim that was made when the queue's clock showed now.
@@ -44,8 +45,13 @@ func (c *consumer[T]) startWorkerLocked(claim store.Claim, leaseFrom, now time.T
 
 // work takes a claim from its stored form to its outcome.
 func (c *consumer[T]) work(l *lease, stored store.Item, now time.Time) {
-	a := &attempt[T]{lease: l, item: withoutValue[T](stored)}
+	a := &attempt[T]{lease: l}
 	defer c.conclude(a) // deferred, to follow a runtime.Goexit too
+	if a.item, a.err = withoutValue[T](stored); a.err != nil {
+		a.isPutOff = true
+		return
+	}
+	l.series = c.seriesOf(a.item.Repeat, &stored, l, now)
 	rules.Guard(
 		func() {
 			// A value that cannot be decoded fails the attempt, so that a newer replica can try. A
@@ -90,8 +96,11 @@ func (c *consumer[T]) conclude(a *attempt[T]) {
 	last := store.Outcome{Kind: store.HandBack}
 	switch {
 	case !c.resultCounts(l):
+	case a.isPutOff:
+		last = c.putOff(a)
 	case a.err == nil:
 		last.Kind = store.Succeed
+		c.planNext(l, &last)
 	default:
 		last = c.concludeError(a)
 	}
@@ -111,6 +120,7 @@ func (c *consumer[T]) conclude(a *attempt[T]) {
 func (c *consumer[T]) concludeError(a *attempt[T]) store.Outcome {
 	a.lease.result = a.err
 	outcome, backoffCrash := c.decide(a)
+	c.planNext(a.lease, &outcome)
 	if outcome.Kind == store.Snooze {
 		return outcome
 	}

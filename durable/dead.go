@@ -88,7 +88,11 @@ func (q *Queue[T]) DeadLen(ctx context.Context) (int, error) {
 // Requeue schedules the item of a dead letter afresh, due now and at attempt 1,
 // and deletes the letter in the same step.
 //
-// Requeue gives [delayqueue.ErrExists] if the id is pending or running again, and
+// For a run of a series that goes on, Requeue runs the letter's PlannedAt again, with the series'
+// current value. The series is then back at the planned time that it had. That gives
+// ErrExists while the id is running, due or retrying. If the series has ended, the letter runs once.
+//
+// Otherwise Requeue gives [delayqueue.ErrExists] if the id is pending or running again, and
 // [delayqueue.ErrFull] if the queue is full. The letter then stays. An unknown key gives
 // [delayqueue.ErrNotFound].
 func (q *Queue[T]) Requeue(ctx context.Context, key string) error {

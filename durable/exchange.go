@@ -281,6 +281,7 @@ func (c *consumer[T]) accept(e *exchange) {
 	}
 	for _, l := range ignored {
 		switch {
+		case l.series != nil && l.series.wasRefused.Load(): // the handler has been told
 		case !slices.Contains(e.answer.Completed, l.Lease):
 			c.log.Warn(c.pkg.says("an outcome came after its lease was taken back, and is ignored"), "id", l.ID)
 		case l.result != nil:

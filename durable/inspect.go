@@ -9,6 +9,7 @@ import (
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // Get returns the pending item with this id. An item that is running is not pending. If the
@@ -122,20 +123,29 @@ func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], er
 	return running, nil
 }
 
-func withoutValue[T any](stored store.Item) delayqueue.Item[T] {
-	return delayqueue.Item[T]{
-		ID: stored.ID, DueAt: stored.DueAt, Topic: stored.Topic,
-		Priority: delayqueue.Priority(stored.Priority), Timeout: stored.Timeout, Attempt: stored.Attempt,
+// withoutValue returns the item even if its rule cannot be read.
+func withoutValue[T any](stored store.Item) (item delayqueue.Item[T], err error) {
+	item = delayqueue.Item[T]{
+		ID: stored.ID, DueAt: stored.DueAt, Topic: stored.Topic, Priority: delayqueue.Priority(stored.Priority),
+		Timeout: stored.Timeout, Attempt: stored.Attempt, PlannedAt: stored.PlannedAt,
 	}
+	if stored.Rule != "" {
+		var rule repeat.Rule
+		err = rule.UnmarshalText([]byte(stored.Rule))
+		item.Repeat = rule
+	}
+	return item, err
 }
 
 // decode returns a stored item as users see it. If it fails, it still returns the item,
 // with a zero Value.
 func (q *Queue[T]) decode(stored store.Item) (delayqueue.Item[T], error) {
-	item := withoutValue[T](stored)
+	item, err := withoutValue[T](stored)
+	if err != nil {
+		return item, q.pkg.errorf("cannot read the rule of item %.64q: %w", stored.ID, err)
+	}
 	var value T
-	err := stored.Damage
-	if err == nil {
+	if err = stored.Damage; err == nil {
 		// A panic is an error here, since the bytes came from elsewhere.
 		rules.Guard(
 			func() { value, err = q.opts.Codec.Decode(stored.Value) },

@@ -28,7 +28,8 @@ type lease struct {
 	store.Lease
 	ctx    context.Context // the handler's
 	cancel context.CancelCauseFunc
-	result error // the handler's, for the log; the worker sets it before it reports
+	result error   // the handler's, for the log; the worker sets it before it reports
+	series *series // nil for a single item; the worker sets it before it calls the handler
 
 	// The consumer's lock guards these.
 	number    uint64    // its place among the claims that got a worker

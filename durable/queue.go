@@ -25,6 +25,7 @@ type Queue[T any] struct {
 	closeStore func() // may be nil
 
 	closed  atomic.Bool
+	reading atomic.Pointer[clockReading]
 	lastErr atomic.Pointer[delayqueue.HandlerError]
 
 	mu       sync.Mutex

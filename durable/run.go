@@ -123,6 +123,7 @@ type consumer[T any] struct {
 	err  error         // what it returns
 
 	retryLog rules.RetryLog // has a lock of its own
+	skipLog  rules.SkipLog
 
 	// Only the exchange loop uses these.
 	claims          uint64    // how many workers have been started

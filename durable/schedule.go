@@ -71,7 +71,8 @@ func (q *Queue[T]) schedule(ctx context.Context, to destination, w store.Write, 
 }
 
 // Restore schedules items as a snapshot describes them, in slice order. It keeps
-// every field, reads Attempt 0 as 1, and is exempt from MaxPending. An id that
+// every field, and is exempt from MaxPending. It reads Attempt 0 as 1, and the zero PlannedAt
+// of a series as DueAt. An id that
 // exists is replaced or, with [delayqueue.IfAbsent], skipped. Other options fill
 // in the fields that an item leaves at zero.
 //
@@ -104,10 +105,13 @@ func (q *Queue[T]) Restore(ctx context.Context, items []delayqueue.Item[T], opts
 func (q *Queue[T]) restoring(item *delayqueue.Item[T], settings rules.Settings, now time.Time) (store.Write, error) {
 	traits := rules.Traits{Topic: item.Topic, Priority: int(item.Priority), Timeout: item.Timeout, Attempt: item.Attempt}
 	w, err := dueAt(item.ID, item.DueAt, now)
-	if err := cmp.Or(err, traits.Check()); err != nil {
+	if err := cmp.Or(err, traits.Check(), rules.CheckSeries(item.Repeat, item.PlannedAt, now)); err != nil {
 		return store.Write{}, err
 	}
-	w.IgnoreMaxPending = true
+	w.IgnoreMaxPending, w.Item.Rule, w.Item.PlannedAt = true, item.Repeat.String(), item.PlannedAt
+	if w.Item.Rule != "" && item.PlannedAt.IsZero() {
+		w.Item.PlannedAt = item.DueAt
+	}
 	settings.Traits = traits.Or(settings.Traits)
 	err = q.fill(&w, item.Value, settings)
 	return w, err

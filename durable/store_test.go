@@ -17,7 +17,7 @@ import (
 
 // server is a store in memory, which all the queues of a test share. It has what
 // the engine's timing depends on, and leaves the rest to the tests of real
-// stores: it cannot reschedule, clear or requeue, and knows no priorities.
+// stores: it cannot reschedule, clear, requeue or repeat, and knows no priorities.
 type server struct {
 	mu        sync.Mutex
 	sequence  int
@@ -76,6 +76,7 @@ type network func(storeCall) error
 type link struct {
 	*server
 	settings store.Settings
+	skew     time.Duration
 
 	networkMu sync.Mutex
 	network   network
@@ -110,6 +111,12 @@ func (l *link) now() time.Time {
 	return time.Now()
 }
 
+// Now is skew away from the time that the link otherwise uses.
+func (l *link) Now(ctx context.Context) (now time.Time, err error) {
+	err = l.send(storeCall{ctx: ctx, method: "Now"}, func() { now = l.now().Add(l.skew) })
+	return now, err
+}
+
 func (l *link) Apply(ctx context.Context, batch store.Batch) (results []store.Result, err error) {
 	err = l.send(storeCall{ctx: ctx, method: "Apply", batch: batch}, func() {
 		for _, w := range batch.Writes {
@@ -129,7 +136,7 @@ func (l *link) Apply(ctx context.Context, batch store.Batch) (results []store.Re
 func (l *link) apply(w store.Write) error {
 	_, exists := l.pending[w.Item.ID]
 	switch w.Kind {
-	case store.Schedule:
+	case store.Schedule, store.Repeat:
 		if exists && w.IfAbsent {
 			return delayqueue.ErrExists
 		}

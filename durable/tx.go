@@ -93,6 +93,10 @@ func (tx *Tx[T]) Get(ctx context.Context, id string) (delayqueue.Item[T], bool, 
 // It gives [ErrLeaseLost] if the attempt is no longer this consumer's, or is
 // complete already. The caller must then roll back.
 //
+// For a repeating item it also commits the next planned time. If the series has been canceled it
+// gives ErrLeaseLost, and the run counts as canceled whatever the handler returns. So to end a
+// series with its last run, call Cancel after Complete.
+//
 // A new item that is pending under the same id is not affected, and starts only after the
 // handler returns. Once Complete has been called, [delayqueue.IfAbsent] no longer counts
 // the id as running.
@@ -102,8 +106,13 @@ func (tx *Tx[T]) Complete(ctx context.Context) error {
 		return tx.queue.pkg.errorf("Complete needs the context of a handler of the queue %q; call it in one, with that context", tx.queue.name)
 	}
 	if l.ctx.Err() == nil {
-		if stored, err := tx.store.Complete(ctx, l.Lease); stored || err != nil {
+		next, _ := l.series.next()
+		switch completion, err := tx.store.Complete(ctx, l.Lease, next); {
+		case err != nil, completion == store.Completed:
 			return err
+		case completion == store.SeriesCanceled:
+			l.series.wasRefused.Store(true)
+			return fmt.Errorf("%w, as the series has been canceled; roll back", ErrLeaseLost)
 		}
 	}
 	return fmt.Errorf("%w, or it is complete already; roll back", ErrLeaseLost)

@@ -55,11 +55,15 @@ func (s *faultSite) addStandby() {
 	})
 }
 
-func (s *faultSite) start(leases []time.Duration) *faultSite {
+func (s *faultSite) store() faulttest.Store {
 	url, _ := s.proxy() // which no fault touches
 	store := direct(s.t, url)
 	store.Proxied = s.proxy
-	s.Rig = faulttest.Start(s.t, store, leases)
+	return store
+}
+
+func (s *faultSite) start(leases []time.Duration) *faultSite {
+	s.Rig = faulttest.Start(s.t, s.store(), leases)
 	return s
 }
 

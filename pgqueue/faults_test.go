@@ -44,6 +44,12 @@ func TestEverythingRunsOnceDespite(t *testing.T) {
 	}
 }
 
+func TestSeriesOutlastFaults(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	faulttest.RunSeries(t, s.store(), s.primary)
+}
+
 func TestHandlersThatFillThePoolLoseNoLease(t *testing.T) {
 	t.Parallel()
 	const lease = 3 * faulttest.ShortLease // no stall of a busy machine is that long

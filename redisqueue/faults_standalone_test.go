@@ -37,6 +37,12 @@ func TestCommon(t *testing.T) {
 	faulttest.Run(t, func(t *testing.T) faulttest.Store { return proxied(t, redistest.Start(t)) })
 }
 
+func TestSeriesOutlastFaults(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, onDisk...)
+	faulttest.RunSeries(t, proxied(t, server), server)
+}
+
 func TestOthersTakeOverFromAnIsolatedConsumer(t *testing.T) {
 	t.Parallel()
 	r := startStandalone(t, faulttest.FirstShort)

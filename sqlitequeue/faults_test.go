@@ -81,3 +81,8 @@ func TestAKillInTheMiddleOfAnUpgradeLeavesFormat1Whole(t *testing.T) {
 	assert.Equal(t, before, w.structure())
 	w.assertDrains()
 }
+
+func TestSeriesOutlastFaults(t *testing.T) {
+	t.Parallel()
+	faulttest.RunSeries(t, newStore(t), nil)
+}

@@ -146,7 +146,8 @@ func TestAnIdleConsumerLearnsOfALeaseThatAnotherHasLeft(t *testing.T) {
 	q := w.queue(w.DB, options{})
 	w.run(q, s.Handle)
 	require.NoError(t, q.WaitIdle(w.ctx))
-	w.Exec(`INSERT INTO delayqueue_claims VALUES (1, ?, 'token', 'live', ?, 0, NULL, 1, 0, 0, 1, 0, 0, x'', ?, NULL, NULL, NULL, NULL)`,
+	w.Exec(`INSERT INTO delayqueue_claims (queue, id, token, state, lease_ends, started_at, sequence, due_at, priority, attempt, lost_leases, timeout_ns, topic, value)
+		VALUES (1, ?, 'token', 'live', ?, 0, 1, 0, 0, 1, 0, 0, x'', ?)`,
 		[]byte("a"), time.Now().Add(200*time.Millisecond).UnixMicro(), []byte(`""`))
 	s.Expect("a")
 }

@@ -7,12 +7,16 @@ func Apply(old Record, op Op) (Record, Totals, Result) {
 	switch op.Kind {
 	case Schedule:
 		result = c.schedule(op)
+	case Repeat:
+		result = c.repeat(op)
+	case Rerun:
+		result = c.rerun(op)
 	case Reschedule:
 		result = c.reschedule(op)
 	case Cancel:
 		result = c.cancel()
 	case Complete:
-		result = c.complete()
+		result = c.complete(op)
 	default:
 		result = c.settle(op)
 	}
@@ -41,6 +45,25 @@ func (c *change) schedule(op Op) Result {
 	return Done
 }
 
+// repeat amends the id's series, if it has the same rule. Otherwise it starts a new one.
+func (c *change) repeat(op Op) Result {
+	if !op.InSeries || op.IfAbsent || c.Pending == None && c.Run != Live {
+		return c.schedule(op)
+	}
+	c.ItemOf = op.Number
+	return Done
+}
+
+// rerun has a series that is at rest run a dead letter's planned time. If the series has ended,
+// the letter's item runs once.
+func (c *change) rerun(op Op) Result {
+	if !op.InSeries || c.Pending == None || c.Run.IsRunning() {
+		return c.schedule(op)
+	}
+	c.TimeOf, c.PlanOf = op.Number, op.Number
+	return Done
+}
+
 func (c *change) reschedule(op Op) Result {
 	if c.Pending == None {
 		return NotFound
@@ -50,7 +73,9 @@ func (c *change) reschedule(op Op) Result {
 }
 
 func (c *change) cancel() Result {
-	c.endRetries(Canceled)
+	if c.endRetries(Canceled); c.Run == Replaced {
+		c.Run = Withdrawn
+	}
 	if c.Pending == None {
 		return NotFound
 	}
@@ -59,13 +84,28 @@ func (c *change) cancel() Result {
 	return Done
 }
 
-func (c *change) complete() Result {
-	if !c.Run.IsRunning() {
+func (c *change) complete(op Op) Result {
+	switch {
+	case !c.Run.IsRunning():
 		return LeaseLost
+	case op.InSeries && c.Run.wasCanceled():
+		return SeriesCanceled
 	}
 	c.totals.Succeeded++
+	c.planNext(op)
 	c.Run = Completed
 	return Done
+}
+
+func (r Run) wasCanceled() bool { return r == Canceled || r == Withdrawn }
+
+// planNext makes the item of a series pending for its next time, unless the series has ended.
+func (c *change) planNext(op Op) {
+	if op.InSeries && c.Run == Live {
+		c.setPending(Claimed)
+		c.TimeOf, c.PlanOf = op.Number, op.Number
+		c.totals.Scheduled++
+	}
 }
 
 // settle stores an outcome. A run that has had one already only gives up its id.
@@ -76,6 +116,10 @@ func (c *change) settle(op Op) Result {
 	case c.Run == Completed:
 		c.Run = NoRun
 		return AfterComplete
+	case op.AfterRefusal && c.Run.wasCanceled():
+		c.endRun(Op{Kind: HandBack})
+		c.Run = NoRun
+		return SeriesCanceled
 	case c.Run.IsRunning():
 		c.endRun(op)
 	}
@@ -92,13 +136,15 @@ func (c *change) endRun(op Op) {
 	switch {
 	case op.Kind == Succeed:
 		c.totals.Succeeded++
+		c.planNext(op)
 	case op.Kind == Fail, op.Kind == Reject:
 		c.totals.Dead++
 		c.totals.Letters++
 		c.LetterOf = op.Number
+		c.planNext(op)
 	case c.Run == Canceled:
 		c.totals.Canceled++
-	case c.Run == Replaced:
+	case c.Run != Live:
 		c.totals.Replaced++
 	default:
 		c.bringBack(op)

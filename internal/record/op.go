@@ -12,9 +12,17 @@ type Op struct {
 	// Number is how a [Record] refers to this operation. It is above zero.
 	Number int
 
-	IfAbsent  bool // for Schedule: refuse an id that is pending or running
-	Full      bool // for Schedule: the queue has no room for another id
-	KeepLease bool // for an outcome: see [store.Outcome]
+	IfAbsent bool // for a write that brings an item: refuse an id that is pending or running
+	Full     bool // likewise: the queue has no room for another id
+
+	// InSeries says that the operation is about a series that the id has. A store sets it for a
+	// Repeat if the pending item, or else the run, has an equal rule. It sets it for a Rerun if
+	// the pending item has the letter's rule and is at rest: at attempt 1, not for a requeued letter,
+	// and with its due and planned times still to come. An outcome or a Complete has it if it
+	// brings the next planned time.
+	InSeries bool
+
+	KeepLease, AfterRefusal bool // for an outcome: see [store.Outcome]
 }
 
 // Kind names an operation.
@@ -26,6 +34,8 @@ const (
 	Schedule Kind = iota
 	Reschedule
 	Cancel
+	Repeat
+	Rerun // brings back a dead run of a series
 
 	Complete
 	Succeed
@@ -38,13 +48,13 @@ const (
 )
 
 var (
-	writeKinds   = [...]Kind{store.Schedule: Schedule, store.Reschedule: Reschedule, store.Cancel: Cancel}
+	writeKinds   = [...]Kind{store.Schedule: Schedule, store.Reschedule: Reschedule, store.Cancel: Cancel, store.Repeat: Repeat, store.Rerun: Rerun}
 	outcomeKinds = [...]Kind{
 		store.Succeed: Succeed, store.Retry: Retry, store.Snooze: Snooze, store.Fail: Fail, store.Reject: Reject, store.HandBack: HandBack,
 	}
 )
 
-// OfWrite returns the operation for a Schedule, Reschedule or Cancel. atLimit says that
+// OfWrite returns the operation for a write to an id. atLimit says that
 // MaxPending items are pending.
 func OfWrite(w *store.Write, number int, atLimit bool) Op {
 	return Op{Kind: writeKinds[w.Kind], Number: number, IfAbsent: w.IfAbsent, Full: atLimit && !w.IgnoreMaxPending}
@@ -52,15 +62,24 @@ func OfWrite(w *store.Write, number int, atLimit bool) Op {
 
 // OfOutcome returns the operation for an outcome.
 func OfOutcome(o *store.Outcome, number int) Op {
-	return Op{Kind: outcomeKinds[o.Kind], Number: number, KeepLease: o.KeepLease}
+	return Op{Kind: outcomeKinds[o.Kind], Number: number, InSeries: !o.Next.IsZero(), KeepLease: o.KeepLease, AfterRefusal: o.AfterRefusal}
 }
 
-// Requeue returns the Schedule that brings a dead letter's item back. The store deletes the
-// letter unless that is refused.
+// BringsItem reports whether operations of this kind come with a whole item.
+func (k Kind) BringsItem() bool { return k == Schedule || k.ComparesRule() }
+
+// ComparesRule reports whether a store must find out [Op.InSeries] for this kind.
+func (k Kind) ComparesRule() bool { return k == Repeat || k == Rerun }
+
+// Requeue returns the write that brings a dead letter's item back. The store deletes the letter
+// unless that is refused. If a Rerun's item is Written, the store leaves out its rule.
 func Requeue(dead store.Item) store.Write {
-	item := store.Item{ID: dead.ID, Traits: dead.Traits, Value: dead.Value}
-	item.Attempt = 1
-	return store.Write{Kind: store.Schedule, Item: item, IfAbsent: true}
+	w := store.Write{Kind: store.Schedule, IfAbsent: true}
+	w.Item = store.Item{ID: dead.ID, Traits: dead.Traits, Value: dead.Value, Rule: dead.Rule, PlannedAt: dead.PlannedAt}
+	if w.Item.Attempt = 1; dead.Rule != "" {
+		w.Kind = store.Rerun
+	}
+	return w
 }
 
 // Result is how an operation went.
@@ -68,12 +87,13 @@ type Result uint8
 
 // The results.
 const (
-	Done          Result = iota
-	Exists               // nothing has changed
-	NoRoom               // nothing has changed
-	NotFound             // nothing was pending; a Cancel has still ended the retries of a run
-	LeaseLost            // nothing has changed
-	AfterComplete        // the outcome does not count, and has only freed the id
+	Done           Result = iota
+	Exists                // nothing has changed
+	NoRoom                // nothing has changed
+	NotFound              // nothing was pending; a Cancel has still ended the retries of a run
+	LeaseLost             // nothing has changed
+	AfterComplete         // the outcome does not count, and has only freed the id
+	SeriesCanceled        // Complete has changed nothing; an outcome has ended the run as canceled
 )
 
 var refusals = map[Result]error{Exists: delayqueue.ErrExists, NoRoom: delayqueue.ErrFull, NotFound: delayqueue.ErrNotFound}
@@ -87,4 +107,9 @@ func (r Result) AddTo(a *store.Answer, lease store.Lease) {
 	if r == AfterComplete {
 		a.Completed = append(a.Completed, lease)
 	}
+}
+
+// OfComplete returns what the engine is told of a Complete.
+func (r Result) OfComplete() store.Completion {
+	return map[Result]store.Completion{Done: store.Completed, SeriesCanceled: store.SeriesCanceled}[r]
 }

@@ -15,13 +15,19 @@ type Record struct {
 	Pending Source
 	Run     Run
 
-	// ItemOf is the Schedule that brought the pending item, if that is Written.
+	// ItemOf is the operation that brought a Written item. Otherwise it is a Repeat that has
+	// amended a series: the Stored item, or that of the Live run once it comes back, takes its
+	// value, topic, priority and timeout.
 	ItemOf int
 
 	// TimeOf is the operation that gave the pending item its due time. The item goes behind
 	// all others that are due at that time. If it is Claimed, it also takes its attempt from
 	// that operation, and has lost no lease.
 	TimeOf int
+
+	// PlanOf is the operation that gave a Claimed or Stored item another planned time. A Claimed
+	// item starts over at attempt 1. A Stored one is to resume at the planned time that it had.
+	PlanOf int
 
 	// LostLease says that a Claimed item has lost one more lease.
 	LostLease bool
@@ -38,7 +44,7 @@ const (
 	None    Source = iota // the id is not pending
 	Stored                // the item was pending before
 	Claimed               // the run's item has come back
-	Written               // a Schedule has brought it
+	Written               // a write has brought it
 )
 
 // Run is the state of the run that holds an id. While there is one, no pending item starts.
@@ -52,10 +58,11 @@ const (
 	Replaced      // likewise, because the id was scheduled again
 	Settled       // its outcome is stored, and hooks keep the id
 	Completed     // it has succeeded in a transaction, and the handler keeps the id
+	Withdrawn     // Replaced, and then its successor was canceled
 )
 
 // RunNames has the text that a table holds for each [Run].
-var RunNames = []string{"", "live", "canceled", "replaced", "settled", "completed"}
+var RunNames = []string{"", "live", "canceled", "replaced", "settled", "completed", "withdrawn"}
 
 // Read returns the record of an id as a table has it.
 func Read(isPending bool, runName string) Record {
@@ -71,7 +78,7 @@ func Read(isPending bool, runName string) Record {
 type State int32
 
 // StateCount is the number of states.
-const StateCount = 2 * (State(Completed) + 1)
+const StateCount = 2 * (State(Withdrawn) + 1)
 
 // Record returns the record that s stands for.
 func (s State) Record() Record { return Record{Pending: Source(s % 2), Run: Run(s / 2)} }
@@ -80,7 +87,7 @@ func (s State) Record() Record { return Record{Pending: Source(s % 2), Run: Run(
 func (r Record) State() State { return State(r.Pending) + 2*State(r.Run) }
 
 // IsRunning reports whether Stats.Running counts the run.
-func (r Run) IsRunning() bool { return r == Live || r == Canceled || r == Replaced }
+func (r Run) IsRunning() bool { return r != NoRun && r != Settled && r != Completed }
 
 // Totals is a change to the numbers that a store keeps for its queue.
 type Totals struct {

@@ -108,6 +108,13 @@ type Outcome struct {
 	Wait    time.Duration // for Retry and Snooze: from now until the item is due
 	Attempt int           // for Retry and Snooze: the one that comes next
 	Reason  string        // for Fail and Reject: any bytes
+
+	// Next is for the Succeed, Fail or Reject of a repeating item: its next planned time.
+	Next time.Time
+
+	// AfterRefusal says that [Tx.Complete] has found the series canceled. If that still holds, the
+	// run counts as canceled, and the outcome is not stored.
+	AfterRefusal bool
 }
 
 // OutcomeKind says what the store does with the item, and what it counts.

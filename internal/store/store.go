@@ -84,6 +84,9 @@ type Store interface {
 	// State returns the queue's state at one instant, whatever its size.
 	State(ctx context.Context) (State, error)
 
+	// Now reads the queue's clock.
+	Now(ctx context.Context) (time.Time, error)
+
 	// NewConsumer is called for each Run. It does not talk to the store.
 	NewConsumer(log *slog.Logger) Consumer
 }
@@ -94,6 +97,11 @@ type Item struct {
 	rules.Traits
 	DueAt time.Time
 	Value []byte // the receiver may keep it
+
+	// Rule is the text of a repeat.Rule, and empty for a single item. ResumesAt is set while a
+	// series runs a requeued letter, to the planned time that it goes back to.
+	Rule                 string
+	PlannedAt, ResumesAt time.Time
 
 	// LostLeases counts the leases lost since the item was last scheduled,
 	// retried or snoozed.

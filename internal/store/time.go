@@ -38,3 +38,20 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// NullMicros is [UnixMicros] for a column that is null for the zero time.
+func NullMicros(t time.Time) *int64 {
+	if t.IsZero() {
+		return nil
+	}
+	micros := UnixMicros(t)
+	return &micros
+}
+
+// TimeOrZero undoes [NullMicros].
+func TimeOrZero(micros *int64) time.Time {
+	if micros == nil {
+		return time.Time{}
+	}
+	return time.UnixMicro(*micros)
+}

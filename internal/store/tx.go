@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Tx is a queue inside a transaction of the user's. Only a store in a database
 // has one. Nothing that it writes has any effect before the commit, and nobody
@@ -10,14 +13,26 @@ import "context"
 // waits for it. A refusal leaves the transaction usable, and an error wraps the
 // database's.
 type Tx interface {
-	// Write makes a Schedule, Reschedule or Cancel.
+	// Write makes a Schedule, Repeat, Reschedule or Cancel.
 	Write(ctx context.Context, w Write) (Result, error)
 
 	// Get is [Store.Get] as the transaction sees it.
 	Get(ctx context.Context, id string) (item Item, found bool, err error)
 
-	// Complete stores a Succeed with KeepLease, and marks the lease for
-	// [Answer.Completed]. It changes nothing and reports false if the lease
-	// does not stand, or has an outcome already.
-	Complete(ctx context.Context, lease Lease) (stored bool, err error)
+	// Now is [Store.Now] on the transaction's connection.
+	Now(ctx context.Context) (time.Time, error)
+
+	// Complete stores a Succeed with KeepLease and this Next, and marks the lease for
+	// [Answer.Completed]. If it cannot, it changes nothing.
+	Complete(ctx context.Context, lease Lease, next time.Time) (Completion, error)
 }
+
+// Completion is what became of a [Tx.Complete].
+type Completion uint8
+
+// The results of Complete.
+const (
+	LeaseLost Completion = iota // the lease does not stand, or has an outcome already
+	Completed
+	SeriesCanceled
+)

@@ -17,7 +17,7 @@ type Batch struct {
 type Write struct {
 	Kind WriteKind
 
-	// Item is whole for Schedule. The other kinds use at most ID and DueAt.
+	// Item is whole for Schedule and Repeat. The other kinds use at most ID and DueAt.
 	Item Item
 
 	// Delay stands in for a zero Item.DueAt. It counts from when the store
@@ -32,8 +32,8 @@ type Write struct {
 	Follows bool
 }
 
-// IsToID reports whether w is a Schedule, Reschedule or Cancel.
-func (w *Write) IsToID() bool { return w.Kind == Schedule || w.Kind == Reschedule || w.Kind == Cancel }
+// IsToID reports whether w is an operation on an id.
+func (w *Write) IsToID() bool { return w.Kind <= Cancel || w.Kind == Rerun }
 
 // WriteKind says which method of the queue a write is for. That method's
 // documentation says what the write does.
@@ -42,6 +42,7 @@ type WriteKind uint8
 // The kinds of write, with the refusals that each can meet.
 const (
 	Schedule   WriteKind = iota + 1 // ErrExists, ErrFull
+	Repeat                          // likewise
 	Reschedule                      // ErrNotFound
 	Cancel                          // ErrNotFound, which still ends the retries of a running item
 	Clear
@@ -49,6 +50,9 @@ const (
 	DeleteDead // likewise; ErrNotFound
 	Pause
 	Resume
+
+	// Rerun is what a store makes of a Requeue, if the letter has a rule. Its Item has that rule.
+	Rerun
 )
 
 // Result is what became of a write.

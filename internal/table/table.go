@@ -15,6 +15,8 @@ import (
 	"iter"
 	"math/bits"
 	"time"
+
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // Slot is the place of an entry. It stays the same until the entry is deleted
@@ -48,7 +50,19 @@ type Extra struct {
 	Topic   string
 	Timeout time.Duration
 	Retries int
+	Rare    *Rare
+}
+
+// Rare holds the fields that few items have, even of those with an Extra. It never changes.
+type Rare struct {
 	LongAgo *time.Time // a due time that Entry.Due cannot hold
+	Series  *Series
+}
+
+// Series is what a repeating item has beside a single one. It never changes.
+type Series struct {
+	Rule      repeat.Rule
+	PlannedAt time.Time
 }
 
 // Key is an id with its hash. One Key serves any number of calls, on any table.

@@ -17,7 +17,8 @@ DROP FUNCTION IF EXISTS
     delayqueue_get, delayqueue_pending, delayqueue_letters, delayqueue_running, delayqueue_state;
 
 -- The first three columns are null unless the item repeats. While a repeating item runs,
--- its row here keeps what comes next, with a null due_at.
+-- its row here keeps the rule, value and options that it comes back with, and a null due_at.
+-- A run has one more state, withdrawn: it was replaced, and then the id was canceled.
 ALTER TABLE delayqueue_items
     ADD COLUMN IF NOT EXISTS rule       text,
     ADD COLUMN IF NOT EXISTS planned_at bigint, -- the rule's time that this run is for

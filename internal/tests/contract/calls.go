@@ -26,6 +26,7 @@ func everyClientCall(ctx context.Context, q Client) map[string]func() error {
 		"Schedule":     func() error { return q.Schedule(ctx, "new", "", 0) },
 		"ScheduleAt":   func() error { return q.ScheduleAt(ctx, "new", "", past) },
 		"Add":          func() error { return errorOf(q.Add(ctx, "", 0)) },
+		"Repeat":       func() error { return q.Repeat(ctx, "new", "", daily) },
 		"Reschedule":   func() error { return q.Reschedule(ctx, "a", 0) },
 		"RescheduleAt": func() error { return q.RescheduleAt(ctx, "a", past) },
 		"Restore": func() error {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 type (
@@ -54,6 +55,7 @@ const Meta = "meta"
 type Client interface {
 	delayqueue.Scheduler[string]
 	Add(ctx context.Context, value string, delay time.Duration, opts ...delayqueue.ItemOption) (string, error)
+	Repeat(ctx context.Context, id, value string, rule repeat.Rule, opts ...delayqueue.ItemOption) error
 	Restore(ctx context.Context, items []item, opts ...delayqueue.ItemOption) error
 	Clear(ctx context.Context) (int, error)
 	Upcoming(ctx context.Context, n int) ([]item, error)
@@ -88,8 +90,8 @@ type (
 )
 
 var (
-	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests)
-	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests)
+	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests)
+	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests, durableSeriesTests)
 )
 
 // Run runs the whole suite as parallel subtests, each on a new store.

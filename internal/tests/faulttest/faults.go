@@ -177,7 +177,10 @@ func (r *Rig) CutConnections() {
 }
 
 func (r *Rig) proxies() []*Proxy {
-	all := []*Proxy{r.producerProxy}
+	var all []*Proxy
+	if r.producerProxy != nil {
+		all = append(all, r.producerProxy)
+	}
 	for _, c := range r.consumers {
 		all = append(all, c.proxy)
 	}

@@ -24,7 +24,7 @@ func (m *model) beforeUpdate(id string) faults {
 // store is an Update whose callback has returned next and true.
 func (m *model) store(id string, next item) faults {
 	next.ID = cmp.Or(next.ID, id)
-	next = withDefaults(next, itemOptions{})
+	next = withDefaults(m.keepSeries(id, next), itemOptions{})
 	m.reached.noteIf(next.ID != id && !isBadID(next.ID), "Update gives another id")
 	m.reached.noteIf(m.hasNoRoomFor(id), "Update on a full queue")
 	f := m.faultsOf(next).
@@ -37,6 +37,8 @@ func (m *model) store(id string, next item) faults {
 	old := m.byID[id]
 	m.noteUpdate(old, next)
 	switch {
+	case old == nil && m.seriesOf(id) != nil:
+		m.storeRunning(m.seriesOf(id), next)
 	case old == nil:
 		m.accept(next)
 	case old.DueAt.Equal(next.DueAt):

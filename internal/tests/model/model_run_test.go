@@ -12,11 +12,13 @@ import (
 // run is an attempt, from its start to the end of its hooks.
 type run struct {
 	entry
+	returnsAs   item // what is pending again after it
 	stage       kind // the user function that it is in
 	startedAt   time.Time
 	deadline    time.Time // zero without a timeout
 	ctxErr      error
 	endedAs     *uint64 // once its retries are ended, the total that counts it
+	wasCanceled bool    // by Cancel, even if it had been replaced before
 	interrupted bool    // by Close
 	dead        bool
 	cause       string // of its failure
@@ -129,6 +131,7 @@ func (m *model) poll() (item, bool) {
 		return item{}, false
 	}
 	m.totals.Succeeded++
+	m.planNext(e.item)
 	return e.item, true
 }
 
@@ -146,7 +149,7 @@ func (m *model) startNext() bool {
 	if e == nil {
 		return false
 	}
-	r := &run{entry: *e, stage: inHandler, startedAt: m.now}
+	r := &run{entry: *e, returnsAs: e.item, stage: inHandler, startedAt: m.now}
 	if timeout := cmp.Or(e.Timeout, m.timeout); timeout > 0 {
 		r.deadline = m.now.Add(timeout)
 	}
@@ -236,7 +239,7 @@ func (m *model) close() {
 		if r.endedAs != nil {
 			*r.endedAs++
 		} else {
-			m.insert(&r.entry)
+			m.insert(&entry{r.returnsAs, r.place})
 		}
 	}
 }
@@ -248,6 +251,7 @@ func (m *model) handlerReturned(r *run, o outcome) {
 		m.finish(r)
 	case o.cause == "" && !o.snooze:
 		m.totals.Succeeded++
+		m.planAfter(r)
 		m.finish(r)
 	case o.snooze:
 		m.reached.note("snooze")
@@ -257,6 +261,7 @@ func (m *model) handlerReturned(r *run, o outcome) {
 		m.reached.note("dead")
 		r.dead = true
 		m.totals.Dead++
+		m.planAfter(r)
 		m.recordFailure(r)
 	case o.retryAfter || r.endedAs != nil:
 		m.retry(r, o.wait)
@@ -293,8 +298,8 @@ func (m *model) runAgain(r *run, attempt int, wait time.Duration) bool {
 		*r.endedAs++
 		return false
 	}
-	it := r.item
-	it.Attempt = attempt
+	it := r.returnsAs
+	it.Attempt += attempt - r.Attempt
 	it.DueAt = m.now.Add(min(max(wait, 0), century))
 	m.insertAsNewest(it)
 	return true

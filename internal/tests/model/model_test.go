@@ -127,7 +127,7 @@ func isBadID(id string) bool { return id == "" || len(id) > maxIDLength }
 func (m *model) faultsOf(it item) faults {
 	return faults{}.
 		when(isBadID(it.ID), delayqueue.ErrInvalidID).
-		when(m.isBadTime(it.DueAt) || it.Timeout < 0 || it.Timeout > century, delayqueue.ErrInvalidDelay).
+		when(m.isBadTime(it.DueAt) || it.Timeout < 0 || it.Timeout > century || isBadRule(it.Repeat), delayqueue.ErrInvalidDelay).
 		when(it.Priority < delayqueue.PriorityLow || it.Priority > delayqueue.PriorityHigh, errPriority).
 		when(it.Attempt < 0, errAttempt)
 }
@@ -141,7 +141,10 @@ func (m *model) after(delay time.Duration) time.Time {
 }
 
 func withDefaults(it item, o itemOptions) item {
-	it.DueAt = it.DueAt.UTC()
+	if !it.Repeat.IsZero() {
+		it.PlannedAt = cmp.Or(it.PlannedAt, it.DueAt)
+	}
+	it.DueAt, it.PlannedAt = it.DueAt.UTC(), it.PlannedAt.UTC()
 	it.Topic = cmp.Or(it.Topic, o.topic)
 	it.Priority = cmp.Or(it.Priority, o.priority)
 	it.Timeout = cmp.Or(it.Timeout, o.timeout)
@@ -161,12 +164,16 @@ func (m *model) accept(it item) {
 	m.insertAsNewest(it)
 }
 
+func (m *model) refusalsOf(it item, o itemOptions) faults {
+	return m.faultsOf(it).
+		when(m.closed, delayqueue.ErrClosed).
+		when(o.ifAbsent && m.exists(it.ID), delayqueue.ErrExists).
+		when(m.hasNoRoomFor(it.ID), delayqueue.ErrFull)
+}
+
 func (m *model) schedule(id string, value int, at time.Time, o itemOptions) faults {
 	it := withDefaults(item{ID: id, Value: value, DueAt: at}, o)
-	f := m.faultsOf(it).
-		when(m.closed, delayqueue.ErrClosed).
-		when(o.ifAbsent && m.exists(id), delayqueue.ErrExists).
-		when(m.hasNoRoomFor(id), delayqueue.ErrFull)
+	f := m.refusalsOf(it, o)
 	if len(f) == 0 {
 		m.accept(it)
 	}
@@ -207,6 +214,7 @@ func (m *model) reschedule(id string, at time.Time) faults {
 func (m *model) cancel(id string) bool {
 	if r := m.runOf(id); r != nil {
 		m.reached.note("Cancel during " + string(r.stage))
+		r.wasCanceled = true
 		r.endRetries(&m.totals.Canceled)
 	}
 	wasPending := m.remove(id)

@@ -144,6 +144,9 @@ func (d *dice) items(n int, now time.Time) []item {
 			items[i].Topic, items[i].Priority = d.topic(), d.priority()
 			items[i].Timeout, items[i].Attempt = d.ticks(3), pick(d, 0, 1, 2, 3, 14, 10_000)
 		}
+		if n < 10 { // a large queue must be able to drain
+			d.makeRepeat(&items[i], now)
+		}
 	}
 	if n > 0 && d.oneIn(6) {
 		d.spoil(&items[d.IntN(n)], now)

@@ -14,6 +14,7 @@ import (
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/tests/seeded"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // paperStore is the least that a store must be around package record.
@@ -24,7 +25,7 @@ type paperStore struct {
 }
 
 type row struct {
-	pending, claimed *entry
+	pending, claimed *entry // a Repeat amends the latter
 	run              record.Run
 }
 
@@ -46,11 +47,18 @@ func (s *paperStore) store(id string, next record.Record, ops []brought) {
 	case record.Written:
 		e.item = ops[next.ItemOf-1].item
 	}
+	if next.ItemOf != 0 && next.Pending != record.Written {
+		amended, by := map[record.Source]*entry{record.Stored: &e, record.None: old.claimed}[next.Pending], ops[next.ItemOf-1]
+		amended.Value = by.Value
+	}
 	if next.TimeOf != 0 {
 		op := ops[next.TimeOf-1]
 		if e.DueAt, e.place = op.DueAt, op.place; next.Pending == record.Claimed {
 			e.Attempt = op.Attempt
 		}
+	}
+	if next.PlanOf != 0 {
+		e.Attempt, e.PlannedAt = 1, e.DueAt
 	}
 	if old.pending, old.run = &e, next.Run; next.Pending == record.None {
 		old.pending = nil
@@ -103,9 +111,22 @@ func modelWrite(m *model, random *rand.Rand, it item) (record.Op, record.Result)
 	return op, results[cmp.Or(refusals...)]
 }
 
+// modelRepeat is modelWrite for a Repeat. As in a store, the rule is compared with what is stored.
+func modelRepeat(m *model, r row, it *item) (record.Op, record.Result) {
+	op := record.Op{Kind: record.Repeat, Full: len(m.pending) >= m.maxPending}
+	if stored := cmp.Or(r.pending, r.claimed); stored != nil {
+		op.InSeries = stored.Repeat == it.Repeat
+	}
+	it.DueAt = it.Repeat.Next(m.now)
+	if it.PlannedAt = it.DueAt; len(m.repeat(it.ID, it.Value, it.Repeat, itemOptions{})) > 0 {
+		return op, record.NoRoom
+	}
+	return op, record.Done
+}
+
 // modelOutcome is modelWrite for the end of a run, or of its hooks. The model has no leases and no
 // Complete. A hand-back is what its Close does, and a completed run is a success with a hook.
-func modelOutcome(m *model, random *rand.Rand, it item, isCompleted bool) (record.Op, record.Result) {
+func modelOutcome(m *model, random *rand.Rand, it *item, isCompleted bool) (record.Op, record.Result) {
 	op, r := record.Op{Kind: record.Complete + record.Kind(random.IntN(8))}, m.runOf(it.ID)
 	switch {
 	case r == nil, op.Kind == record.Complete && !r.running():
@@ -120,10 +141,17 @@ func modelOutcome(m *model, random *rand.Rand, it item, isCompleted bool) (recor
 	}
 
 	m.hasOnError = random.IntN(2) == 0
-	wait := it.DueAt.Sub(m.now)
+	wait, ends := it.DueAt.Sub(m.now), []record.Kind{record.Complete, record.Succeed, record.Fail, record.Reject}
+	if op.InSeries = !r.Repeat.IsZero() && slices.Contains(ends, op.Kind); op.InSeries {
+		it.DueAt = m.following(r.item)
+	}
 	switch op.Kind {
 	case record.Complete:
+		if op.InSeries && r.wasCanceled {
+			return op, record.SeriesCanceled
+		}
 		m.totals.Succeeded++
+		m.planAfter(r)
 		r.stage = inOnError
 	case record.Succeed:
 		m.handlerReturned(r, outcome{})
@@ -154,6 +182,7 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 	met := map[[2]int]bool{}
 
 	for step := range 30_000 {
+		m.now = m.now.Add(time.Duration(random.IntN(3)) * time.Millisecond)
 		if m.events = nil; random.IntN(3) == 0 && m.startNext() {
 			id := m.runs[len(m.runs)-1].ID
 			s.rows[id] = row{claimed: s.rows[id].pending, run: record.Live}
@@ -164,18 +193,22 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 		current := record.Read(s.rows[id].pending != nil, record.RunNames[s.rows[id].run])
 		require.Equal(t, current, current.State().Record())
 		var ops []brought
-		for range 1 + random.IntN(3) {
+		repeats := writes && random.IntN(3) == 0 // a Repeat has its id to itself
+		for n := 1 + random.IntN(3); len(ops) < n && (len(ops) == 0 || !repeats); {
 			s.places++
-			op := brought{item{ID: id, Value: step, DueAt: now.Add(time.Duration(random.IntN(2))), Attempt: 1}, s.places}
+			op := brought{item{ID: id, Value: step, DueAt: m.now.Add(time.Duration(random.IntN(2))), Attempt: 1}, s.places}
 			var asked record.Op
 			var want record.Result
-			if writes {
+			if repeats {
+				op.Repeat = repeat.Every(time.Duration(1+random.IntN(2)) * time.Millisecond)
+				asked, want = modelRepeat(m, s.rows[id], &op.item)
+			} else if writes {
 				asked, want = modelWrite(m, random, op.item)
 			} else {
 				if r := m.runOf(id); r != nil {
 					op.Attempt = r.Attempt
 				}
-				if asked, want = modelOutcome(m, random, op.item, current.Run == record.Completed); asked.Kind == record.Retry {
+				if asked, want = modelOutcome(m, random, &op.item, current.Run == record.Completed); asked.Kind == record.Retry {
 					op.Attempt++
 				}
 			}
@@ -198,5 +231,5 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 		require.Equal(t, m.upcoming(len(m.pending)), s.pending(), "step %d", step)
 		require.Equal(t, m.runOf(id) != nil, current.Run != record.NoRun, "step %d", step)
 	}
-	require.Len(t, met, int(record.TakeBack+1)*int(record.StateCount-1), "each operation in each state but live and pending")
+	require.Len(t, met, int(record.TakeBack)*int(record.StateCount-2), "each operation but Rerun, in each state that can occur")
 }

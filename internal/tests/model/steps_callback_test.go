@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // This file has the steps for Update and CancelFunc, whose callbacks run under
@@ -47,8 +50,15 @@ func (w *world) update() {
 
 	want := changeCall{running: m.isRunning(id)}
 	want.old, want.found = m.get(id)
+	if series := m.seriesOf(id); series != nil {
+		want.old, want.found = *series, true
+	}
 	want.old.ID = id
 	next, store, end := w.dice.edit(want.old, want.found, m.now), !w.dice.oneIn(8), w.dice.crashSometimes()
+	if w.dice.oneIn(4) {
+		next.Repeat, next.PlannedAt = repeat.Rule{}, time.Time{}
+	}
+	w.dice.makeRepeat(&next, m.now)
 	w.log("Update(%.20q) to %+v, store: %t, crash: %q", id, next, store, end.crash())
 
 	var calls []changeCall

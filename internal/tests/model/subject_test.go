@@ -15,6 +15,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // kind names a call that blocks: one that the queue makes or one that it serves.
@@ -64,6 +65,7 @@ type queue interface {
 	Schedule(id string, value int, delay time.Duration, opts ...delayqueue.ItemOption) error
 	ScheduleAt(id string, value int, at time.Time, opts ...delayqueue.ItemOption) error
 	Add(value int, delay time.Duration, opts ...delayqueue.ItemOption) (string, error)
+	Repeat(id string, value int, rule repeat.Rule, opts ...delayqueue.ItemOption) error
 	Restore(items []item, opts ...delayqueue.ItemOption) error
 	Reschedule(id string, delay time.Duration) error
 	RescheduleAt(id string, at time.Time) error
@@ -370,6 +372,6 @@ func (s *subject) abandon() error {
 }
 
 func inUTC(it item) item {
-	it.DueAt = it.DueAt.UTC()
+	it.DueAt, it.PlannedAt = it.DueAt.UTC(), it.PlannedAt.UTC()
 	return it
 }

@@ -83,6 +83,9 @@ var expectedMilestones = []string{
 	"CancelFunc of an attempt but not its successor", "CancelFunc of a successor but not its attempt",
 	"CancelFunc in a full topic", "CancelFunc forces compaction",
 
+	"Repeat during a run", "Repeat of a series that retries", "a series skips", "a monthly series catches up",
+	"a series outlives a dead run", "Update amends a running series", "Update moves the next run of a running series",
+
 	delayqueue.ErrClosed.Error(), delayqueue.ErrFull.Error(), delayqueue.ErrExists.Error(),
 	delayqueue.ErrNotFound.Error(), delayqueue.ErrInvalidID.Error(), delayqueue.ErrInvalidDelay.Error(),
 	errPriority.Error(), errAttempt.Error(), errNil.Error(), errNoMock.Error(),
@@ -195,7 +198,7 @@ func (m mix) with(weight int, step func(*world)) mix {
 // everything lacks only Clear and stopping, which would cut a large queue short.
 func everything() mix {
 	return mix{}.
-		with(22, (*world).schedule).with(2, (*world).add).with(3, (*world).restoreFew).
+		with(22, (*world).schedule).with(6, (*world).repeat).with(2, (*world).add).with(3, (*world).restoreFew).
 		with(5, (*world).reschedule).with(12, (*world).update).
 		with(6, (*world).cancelAny).with(5, (*world).cancelSome).
 		with(34, (*world).consume).with(11, (*world).moveClock).with(3, (*world).advance).

@@ -9,7 +9,7 @@ import (
 )
 
 // A call may hold no lock between round trips, so it cannot read an id's record and then ask
-// package record what to store. But an id has only a dozen states. So the call asks about each
+// package record what to store. But an id has only fourteen states. So the call asks about each
 // of them first, and sends the answers along. The server picks the one that applies.
 
 // heldByAnother stands for the state of an id that another transaction has locked.
@@ -27,7 +27,7 @@ var (
 	totalColumns = strings.Split(record.TotalColumns, ", ")
 
 	// effectFields names the numbers that describe an effect, in the order of appendEffect.
-	effectFields = slices.Concat([]string{"action", "source", "run", "item of", "time of", "letter of", "lost lease"}, totalColumns)
+	effectFields = slices.Concat([]string{"action", "source", "run", "item of", "time of", "plan of", "letter of", "lost lease"}, totalColumns)
 )
 
 func appendEffect(effects []int32, old, next record.Record, totals record.Totals) []int32 {
@@ -45,7 +45,8 @@ func appendEffect(effects []int32, old, next record.Record, totals record.Totals
 	if next.LostLease {
 		lostLease = 1
 	}
-	effects = append(effects, action, int32(next.Pending), int32(next.Run), int32(next.ItemOf), int32(next.TimeOf), int32(next.LetterOf), lostLease)
+	effects = append(effects, action, int32(next.Pending), int32(next.Run),
+		int32(next.ItemOf), int32(next.TimeOf), int32(next.PlanOf), int32(next.LetterOf), lostLease)
 	for _, n := range totals.Fields() {
 		effects = append(effects, int32(*n))
 	}
@@ -99,12 +100,13 @@ func (c *changes) add(t target, op record.Op) {
 	c.groups[i].ops = append(c.groups[i].ops, op)
 }
 
-// play applies the group to an id in some state. It tells report, unless that is nil, the
+// play applies the group to an id in some state, which is StateCount higher if the id has the
+// series that a write is about. It tells report, unless that is nil, the
 // result of each operation by its position in the statement.
 func (g *group) play(from record.State, atLimit bool, report func(position int, result record.Result)) (r record.Record, sum record.Totals) {
-	r = from.Record()
+	r = (from % record.StateCount).Record()
 	for _, op := range g.ops {
-		op.Full = op.Full && atLimit
+		op.Full, op.InSeries = op.Full && atLimit, op.InSeries || op.Kind.ComparesRule() && from >= record.StateCount
 		next, totals, result := record.Apply(r, op)
 		r = next
 		sum.Add(totals)
@@ -115,15 +117,19 @@ func (g *group) play(from record.State, atLimit bool, report func(position int, 
 	return r, sum
 }
 
-// args returns the targets and their effects. If isLimited, each group's effects are followed
+// args returns the targets and their effects. If v is Limited, each group's effects are followed
 // by those for a queue that is at its limit.
-func (c *changes) args(isLimited bool) args {
+func (c *changes) args(v variant) args {
 	n := len(c.groups)
 	ids, bases, effectsOf := make([][]byte, n), make([]int32, n), make([]int32, n)
 	var effects []int32
 	shared, states := make(map[record.Op]int32), record.StateCount
-	if isLimited {
+	if v.Series && v.Schedules {
 		states *= 2
+	}
+	cases := states
+	if v.Limited {
+		cases *= 2
 	}
 	for i := range c.groups {
 		g := &c.groups[i]
@@ -135,13 +141,13 @@ func (c *changes) args(isLimited bool) args {
 			}
 			shared[g.ops[0]] = effectsOf[i]
 		}
-		for s := range states {
-			from := s % record.StateCount
-			next, totals := g.play(from, s >= record.StateCount, nil)
-			if next != from.Record() {
+		for s := range cases {
+			old := (s % record.StateCount).Record()
+			next, totals := g.play(s%states, s >= states, nil)
+			if next != old {
 				totals.Add(c.extra)
 			}
-			effects = appendEffect(effects, from.Record(), next, totals)
+			effects = appendEffect(effects, old, next, totals)
 		}
 	}
 	return args{"ids": ids, "bases": bases, "effects_of": effectsOf, "effects": effects, "operations": c.operations}

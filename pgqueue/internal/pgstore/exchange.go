@@ -160,16 +160,21 @@ func (e *exchange) describeChanges(now instant) (given args, v variant) {
 	tokens := make([]string, len(e.changes.groups))
 	for i, g := range e.changes.groups {
 		tokens[i] = g.token
-		v.Fails = v.Fails || slices.ContainsFunc(g.ops, func(op record.Op) bool { return op.Kind != record.Succeed })
+		v.Fails = v.Fails || slices.ContainsFunc(g.ops, func(op record.Op) bool { return op.Kind != record.Succeed || op.InSeries })
+		v.Series = v.Series || slices.ContainsFunc(g.ops, func(op record.Op) bool { return op.InSeries })
 	}
-	given = e.changes.args(false)
+	given = e.changes.args(v)
 	given["tokens"], given["lapsed_at"] = tokens, e.lapsedAt
 	if v.Draws = v.Fails; v.Fails {
 		n := len(e.request.Outcomes)
 		waits, fromNow, attempts, reasons := make([]int64, n), make([]bool, n), make([]int64, n), make([][]byte, n)
 		for i, o := range e.request.Outcomes {
 			waits[i], fromNow[i], attempts[i], reasons[i] = now.wait(o.Wait), true, int64(o.Attempt), []byte(o.Reason)
+			if !o.Next.IsZero() {
+				waits[i], fromNow[i], attempts[i] = store.UnixMicros(o.Next), false, 1
+			}
 		}
+		given["all_planned_at"] = waits
 		given["times"], given["from_now"], given["all_attempt"], given["reasons"] = waits, fromNow, attempts, reasons
 	}
 	return given, v
@@ -184,7 +189,7 @@ func (e *exchange) scanClaim(row pgx.Row) error {
 	if claim.ID != "" {
 		e.claims = append(e.claims, claim)
 	}
-	a.Now, a.NextDue, a.LeaseNow, a.NextLapse = time.UnixMicro(now), timeOrZero(nextDue), time.UnixMicro(leaseNow), timeOrZero(nextLapse)
+	a.Now, a.NextDue, a.LeaseNow, a.NextLapse = time.UnixMicro(now), store.TimeOrZero(nextDue), time.UnixMicro(leaseNow), store.TimeOrZero(nextLapse)
 	e.held = append(e.held, held...)
 	return err
 }

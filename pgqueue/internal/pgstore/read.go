@@ -19,13 +19,32 @@ type numberedItem struct {
 
 // scanItem reads the id, itemColumns, and then any more columns.
 func scanItem(row pgx.Row, more ...any) (it numberedItem, err error) {
-	var (
-		id, topic      []byte
-		dueAt, timeout int64
-	)
-	err = row.Scan(append([]any{&id, &dueAt, &it.seq, &it.Priority, &it.Attempt, &timeout, &it.LostLeases, &topic, &it.Value}, more...)...)
-	it.ID, it.DueAt, it.Timeout, it.Topic = string(id), time.UnixMicro(dueAt), time.Duration(timeout), string(topic)
+	var stored struct {
+		id, topic, rule      []byte
+		dueAt, timeout       int64
+		plannedAt, resumesAt *int64
+	}
+	err = row.Scan(append([]any{
+		&stored.id, &stored.dueAt, &it.seq, &it.Attempt, &it.LostLeases, &it.Priority, &stored.timeout, &stored.topic, &it.Value,
+		&stored.rule, &stored.plannedAt, &stored.resumesAt,
+	}, more...)...)
+	it.ID, it.DueAt, it.Timeout, it.Topic = string(stored.id), time.UnixMicro(stored.dueAt), time.Duration(stored.timeout), string(stored.topic)
+	it.Rule, it.PlannedAt, it.ResumesAt = string(stored.rule), store.TimeOrZero(stored.plannedAt), store.TimeOrZero(stored.resumesAt)
 	return it, err
+}
+
+// Now implements [store.Store].
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	return s.readClock(func(scan func(pgx.Row) error) error { return s.query(ctx, "read clock", nil, scan) })
+}
+
+func (s *Store) readClock(askServer func(scan func(pgx.Row) error) error) (time.Time, error) {
+	if s.settings.Clock != nil {
+		return s.settings.Clock.Now(), nil
+	}
+	var micros int64
+	err := askServer(into(&micros))
+	return time.UnixMicro(micros), err
 }
 
 func intoItem(item *store.Item, found *bool) func(pgx.Row) error {

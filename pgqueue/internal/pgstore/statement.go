@@ -19,15 +19,20 @@ import (
 //go:embed sql
 var sqlFiles embed.FS
 
-// itemColumns are in delayqueue_items and delayqueue_runs, in the order of [scanItem].
-var itemColumns = []string{"due_at", "seq", "priority", "attempt", "timeout_ns", "lost_leases", "topic", "value"}
+var (
+	// contentColumns are what a Repeat can amend.
+	contentColumns = []string{"priority", "timeout_ns", "topic", "value"}
+
+	// itemColumns are in delayqueue_items and delayqueue_runs, in the order of [scanItem].
+	itemColumns = slices.Concat([]string{"due_at", "seq", "attempt", "lost_leases"}, contentColumns, []string{"rule", "planned_at", "resumes_at"})
+)
 
 func constant[T any](value T) func() T { return func() T { return value } }
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"format": constant(format),
 
-	"items": constant(itemColumns), "contents": constant(itemColumns[2:]), "itemColumns": constant(strings.Join(itemColumns, ", ")),
+	"items": constant(itemColumns), "contents": constant(contentColumns), "itemColumns": constant(strings.Join(itemColumns, ", ")),
 	"excludedItem": constant("excluded." + strings.Join(itemColumns, ", excluded.")),
 	"totals":       constant(totalColumns), "totalColumns": constant(record.TotalColumns),
 	"runNames": constant("'{" + strings.Join(record.RunNames[1:], ",") + "}'::text[]"),
@@ -36,7 +41,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 		return fmt.Sprintf("$effects[effect + %d]", 1+slices.Index(effectFields, field))
 	},
 	"effectSize": constant(len(effectFields)), "stateCount": constant(record.StateCount),
-	"stored": constant(record.Stored), "claimed": constant(record.Claimed), "written": constant(record.Written),
+	"none": constant(record.None), "live": constant(record.Live), "stored": constant(record.Stored), "claimed": constant(record.Claimed), "written": constant(record.Written),
 	"keep": constant(keepRow), "insert": constant(insertRow), "update": constant(updateRow), "delete": constant(deleteRow),
 }).ParseFS(sqlFiles, "sql/*.sql"))
 
@@ -44,16 +49,16 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 // some of pgx's modes the server sees only a literal.
 var parameters = map[string]string{
 	"boolean": "true is_large paused is_repeat is_from_now",
-	"bigint": "clock time attempt timeout_ns number refused_from letter max_pending max_dead pending_so_far poll lease default_timeout " +
+	"bigint": "clock time planned_at attempt timeout_ns number refused_from letter max_pending max_dead pending_so_far poll lease default_timeout " +
 		"suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
 	"integer": "priority state operations most_added most_removed most_trimmed wanted suspects_wanted size max_bytes largest_reply",
-	"text":    "queue channel sender token run_state longest_wait longest_hold",
+	"text":    "queue rule channel sender token run_state longest_wait longest_hold",
 	"bytea":   "id topic value",
 
 	"boolean[]": "from_now",
-	"bigint[]":  "times all_attempt all_timeout_ns lapsed_at",
+	"bigint[]":  "times all_planned_at all_attempt all_timeout_ns lapsed_at",
 	"integer[]": "totals totals_if_new effects effects_of bases all_priority",
-	"text[]":    "tokens",
+	"text[]":    "tokens all_rule",
 	"bytea[]":   "ids all_topic all_value reasons",
 }
 
@@ -74,7 +79,9 @@ type variant struct {
 	Schedules bool
 	Replaces  bool
 	Settles   bool // there are outcomes
-	Fails     bool // some outcome is no success
+	Fails     bool // some outcome may bring its item back or bury it
+	Series    bool // some operation brings a rule or a planned time
+	Amends    bool // a series
 	Deletes   bool // the id's row
 	Empties   bool // the pending item out of the id's row
 

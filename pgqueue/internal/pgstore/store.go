@@ -56,8 +56,8 @@ type Store struct {
 	reconnectedAt atomic.Int64  // in Unix seconds
 	folding       atomic.Bool
 
-	// These choose the short cuts for batches of Schedule and of Cancel.
-	schedules, cancels habit
+	// These choose the short cuts for writes that bring an item, and for those that change one.
+	schedules, changes habit
 
 	// largeSince is nil while delayqueue_items is known to be small. Otherwise it is a comment
 	// that makes a statement differ from those that were planned before the table grew.
@@ -82,7 +82,7 @@ func New(config Config, settings store.Settings) *Store {
 		"max_bytes": store.MaxBytes, "most_trimmed": store.MaxTrimmed, "largest_reply": largestMessage,
 	}
 	s.turns = newTurns(s)
-	s.cancels.expected, s.cancels.latest = onlyPending, onlyPending
+	s.changes.expected, s.changes.latest = onlyPending, onlyPending
 	return s
 }
 
@@ -222,12 +222,4 @@ func (i instant) timeOf(w *store.Write) (micros int64, fromNow bool) {
 		return i.wait(w.Delay), true
 	}
 	return store.UnixMicros(w.Item.DueAt), false
-}
-
-// timeOrZero reads a time that may be null.
-func timeOrZero(micros *int64) time.Time {
-	if micros == nil {
-		return time.Time{}
-	}
-	return time.UnixMicro(*micros)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -57,11 +58,12 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	given := args{
 		"id": []byte(item.ID), "token": "", "clock": now.micros, "priority": item.Priority, "attempt": item.Attempt,
 		"timeout_ns": int64(item.Timeout), "topic": []byte(item.Topic), "value": store.NotNull(item.Value),
+		"rule": item.Rule, "planned_at": store.NullMicros(item.PlannedAt),
 	}
 	given["time"], given["is_from_now"] = now.timeOf(&w)
 
 	var ofOthers, own int
-	isLimited := s.settings.MaxPending > 0 && w.Kind == store.Schedule
+	isLimited := s.settings.MaxPending > 0 && record.OfWrite(&w, 1, false).Kind.BringsItem()
 	if isLimited {
 		if err := t.run(ctx, statement{name: "pending in tx"}, nil, into(&ofOthers, &own)); err != nil {
 			return store.Result{}, err
@@ -69,7 +71,7 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 		given["pending_so_far"] = own
 	}
 	usual := record.Record{Pending: record.Stored}
-	if w.IfAbsent {
+	if w.IfAbsent || w.Kind == store.Repeat {
 		usual = record.Record{}
 	}
 	result, err := t.perform(ctx, record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending), usual, given)
@@ -77,10 +79,15 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	return result.OfWrite(), err
 }
 
-func (t tx) Complete(ctx context.Context, lease store.Lease) (stored bool, err error) {
-	given := args{"id": []byte(lease.ID), "token": lease.Token}
-	result, err := t.perform(ctx, record.Op{Kind: record.Complete, Number: 1}, record.Record{Run: record.Live}, given)
-	return result == record.Done && err == nil, err
+func (t tx) Now(ctx context.Context) (time.Time, error) {
+	return t.store.readClock(func(scan func(pgx.Row) error) error { return t.run(ctx, statement{name: "read clock"}, nil, scan) })
+}
+
+func (t tx) Complete(ctx context.Context, lease store.Lease, next time.Time) (store.Completion, error) {
+	planned := store.NullMicros(next)
+	given := args{"id": []byte(lease.ID), "token": lease.Token, "clock": t.store.now().micros, "time": planned, "is_from_now": false, "planned_at": planned}
+	result, err := t.perform(ctx, record.Op{Kind: record.Complete, Number: 1, InSeries: planned != nil}, record.Record{Run: record.Live}, given)
+	return result.OfComplete(), err
 }
 
 // perform applies op to an id, and leaves that locked. It first takes the id's record to be
@@ -95,24 +102,26 @@ func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, give
 		// The statement for a Schedule would add the id if it is new, whether there is room or not.
 		if isRead || !op.Full {
 			given["totals"] = totalsOf(old, op)
-			if isStored, err := t.change(ctx, old, next, given); err != nil || isStored {
+			if isStored, err := t.change(ctx, op, old, next, given); err != nil || isStored {
 				return result, err
 			}
 		}
-		var err error
-		if old, err = t.lock(ctx, given); err != nil {
+		found, err := t.lock(ctx, given)
+		if err != nil {
 			return result, err
 		}
+		old, op.InSeries = (found % record.StateCount).Record(), op.InSeries || op.Kind.ComparesRule() && found >= record.StateCount
 	}
 }
 
 // change stores next, if the id's record is old.
-func (t tx) change(ctx context.Context, old, next record.Record, given args) (isStored bool, err error) {
+func (t tx) change(ctx context.Context, op record.Op, old, next record.Record, given args) (isStored bool, err error) {
 	largeSince := t.store.largeSince.Load()
 	given["state"], given["run_state"], given["is_large"] = old.State(), record.RunNames[next.Run], largeSince != nil
 	v := variant{
 		Schedules: next.Pending == record.Written, Draws: next.TimeOf != 0,
 		Deletes: next == record.Record{}, Empties: next.Pending == record.None,
+		Series: op.Kind == record.Repeat || next.PlanOf != 0, Amends: next.ItemOf != 0,
 	}
 	text, values := t.store.bind(statement{"change in tx", v}, given)
 	if largeSince != nil && !v.Schedules {
@@ -122,12 +131,12 @@ func (t tx) change(ctx context.Context, old, next record.Record, given args) (is
 	return isStored, err
 }
 
-// lock locks the id and returns its record.
-func (t tx) lock(ctx context.Context, given args) (record.Record, error) {
+// lock locks the id and returns its state.
+func (t tx) lock(ctx context.Context, given args) (record.State, error) {
 	found, isLarge := heldByAnother, false
 	for found == heldByAnother {
 		if err := t.run(ctx, statement{name: "lock in tx"}, given, into(&found, &isLarge)); err != nil {
-			return record.Record{}, err
+			return found, err
 		}
 	}
 	if stamp := "/* " + rand.Text() + " */"; isLarge {
@@ -135,7 +144,7 @@ func (t tx) lock(ctx context.Context, given args) (record.Record, error) {
 	} else {
 		t.store.largeSince.Store(nil)
 	}
-	return found.Record(), nil
+	return found, nil
 }
 
 func (t tx) Get(ctx context.Context, id string) (item store.Item, found bool, err error) {

@@ -52,56 +52,52 @@ func (h *habit) note(found ...record.State) {
 	h.latest = common
 }
 
-// makeUsual tries the short cut for a batch that only schedules or only cancels, and has no id
+// habitOf returns the habit of a kind of write.
+func (s *Store) habitOf(kind store.WriteKind) *habit {
+	if kind == store.Cancel || kind == store.Reschedule {
+		return &s.changes
+	}
+	return &s.schedules
+}
+
+// makeUsual tries the short cut for a batch whose writes are of one kind, and that has no id
 // twice. It returns the writes that are left.
 func (b *idWrites) makeUsual(ctx context.Context, all []int) (rest []int, err error) {
-	kind, ids, seen := b.Writes[0].Kind, make([][]byte, len(all)), make(map[string]bool, len(all))
-	from := b.schedules.guess()
-	if kind == store.Cancel {
-		from = b.cancels.guess()
-	}
+	op, ids, seen := record.OfWrite(&b.Writes[0], 1, false), make([][]byte, len(all)), make(map[string]bool, len(all))
+	from := b.habitOf(b.Writes[0].Kind).guess()
 	for i := range b.Writes {
 		w := &b.Writes[i]
-		if w.Kind != kind || seen[w.Item.ID] || kind == store.Cancel && w.Follows || w.IfAbsent && from != unknownID {
+		if w.Kind != b.Writes[0].Kind || seen[w.Item.ID] || (w.IfAbsent || w.Kind == store.Repeat) && from != unknownID {
 			return all, nil
 		}
 		ids[i], seen[w.Item.ID] = []byte(w.Item.ID), true
 	}
-	if b.letter != 0 || from != unknownID && from != onlyPending || b.turns.isWanted(toWrite, seen) {
+	if b.letter != 0 || from != onlyPending && (from != unknownID || !op.Kind.BringsItem()) || b.turns.isWanted(toWrite, seen) {
 		return all, nil
 	}
 
-	given := args{"ids": ids, "totals": totalsOf(from.Record(), record.OfWrite(&b.Writes[0], 1, false))}
-	switch {
-	case kind == store.Schedule:
+	given, v := args{"ids": ids, "operations": len(ids), "totals": totalsOf(from.Record(), op)}, variant{Draws: op.Kind != record.Cancel}
+	if op.Kind.BringsItem() {
+		v.Replaces, v.Limited, v.Series = from == onlyPending, b.settings.MaxPending > 0, slices.ContainsFunc(b.Writes, isPlanned)
+	}
+	if v.Draws {
+		b.describeItems(all, given, v)
+	}
+	if op.Kind.BringsItem() {
 		var areStored bool
-		b.describeItems(all, given)
-		v := variant{Draws: true, Replaces: from == onlyPending, Limited: b.settings.MaxPending > 0}
-		err = b.callFor(all, given).add(statement{"put", v}, into(&areStored, nil, nil)).send(ctx)
-		if isContention(err) {
+		if err = b.callFor(all, given).add(statement{"put", v}, into(&areStored, nil, nil)).send(ctx); isContention(err) {
 			return all, nil
 		} else if areStored {
 			return nil, err
 		}
-	case kind == store.Cancel && from == onlyPending:
-		var removed []int
-		err = b.callFor(all, given).add(statement{name: "remove"}, into(&removed)).send(ctx)
-		for _, i := range removed {
-			all[i] = -1
-		}
-		all = slices.DeleteFunc(all, func(i int) bool { return i < 0 })
+		return all, err
 	}
-	return all, err
-}
-
-// noteWhatIsUsual is told the states that a whole batch has found.
-func (b *idWrites) noteWhatIsUsual(found []record.State) {
-	switch b.Writes[0].Kind {
-	case store.Schedule:
-		b.schedules.note(found...)
-	case store.Cancel:
-		b.cancels.note(found...)
+	var changed []int
+	err = b.callFor(all, given).add(statement{"remove or move", v}, into(&changed, nil)).send(ctx)
+	for _, i := range changed {
+		all[i] = -1
 	}
+	return slices.DeleteFunc(all, func(i int) bool { return i < 0 }), err
 }
 
 // sendUsual tries the short cut for a request that has no outcomes but plain successes.

@@ -9,7 +9,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// idWrites is a batch of Schedule, Reschedule and Cancel, while it is being made.
+// idWrites is a batch of writes to ids, while it is being made.
 type idWrites struct {
 	*Store
 	store.Batch
@@ -45,8 +45,9 @@ func (b *idWrites) make(ctx context.Context, positions []int) error {
 
 	changes, given, v := b.describe(positions)
 	isShort := b.size(positions) <= largestMessage
-	// A turn would be lost on a call that another id can void, or that is too long for it.
-	if len(positions) > 1 && (v.InOrder || !isShort) && b.turns.isOffered() {
+	// A turn would be lost on a call that another id can void, or that is too long for it. And the
+	// statement compares a rule only with the stored one, not with that of an earlier write.
+	if len(positions) > 1 && (v.InOrder || !isShort) && b.turns.isOffered() || v.Series && len(changes.groups) < len(positions) {
 		return b.makeInHalves(ctx, positions)
 	}
 
@@ -131,7 +132,7 @@ func (b *idWrites) noteResults(positions []int, c *changes, states []record.Stat
 		})
 	}
 	if len(positions) == len(b.Writes) {
-		b.noteWhatIsUsual(states)
+		b.habitOf(b.Writes[0].Kind).note(states...)
 	}
 }
 
@@ -141,26 +142,32 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 	if v.Requeues {
 		c.extra.Letters = -1
 	}
-	kinds := make(map[store.WriteKind]int)
+	mostAdded, mostRemoved := 0, 0
 	for n, i := range positions {
 		w := &b.Writes[i]
-		op := record.OfWrite(w, 0, w.Kind == store.Schedule && b.settings.MaxPending > 0)
+		op := record.OfWrite(w, 0, b.settings.MaxPending > 0)
+		if op.Full = op.Full && op.Kind.BringsItem(); op.Kind.BringsItem() {
+			mostAdded++
+		} else if op.Kind == record.Cancel {
+			mostRemoved++
+		}
 		c.add(target{id: w.Item.ID}, op)
-		kinds[w.Kind]++
-		v.Limited, v.InOrder = v.Limited || op.Full, v.InOrder || w.Follows && n > 0
+		v.Limited, v.InOrder, v.Series = v.Limited || op.Full, v.InOrder || w.Follows && n > 0, v.Series || isPlanned(*w)
 	}
-	v.Schedules, v.Draws = kinds[store.Schedule] > 0, kinds[store.Cancel] < len(positions)
+	v.Schedules, v.Draws = mostAdded > 0, mostRemoved < len(positions)
 
-	given = c.args(v.Limited)
-	given["letter"], given["most_added"], given["most_removed"] = b.letter, kinds[store.Schedule], kinds[store.Cancel]
+	given = c.args(v)
+	given["letter"], given["most_added"], given["most_removed"] = b.letter, mostAdded, mostRemoved
 	if v.Draws {
-		b.describeItems(positions, given)
+		b.describeItems(positions, given, v)
 	}
 	return c, given, v
 }
 
+func isPlanned(w store.Write) bool { return !w.Item.PlannedAt.IsZero() }
+
 // describeItems adds the times and items of the writes at these positions to given.
-func (b *idWrites) describeItems(positions []int, given args) {
+func (b *idWrites) describeItems(positions []int, given args, v variant) {
 	var (
 		now                       = b.now()
 		n                         = len(positions)
@@ -176,5 +183,15 @@ func (b *idWrites) describeItems(positions []int, given args) {
 	}
 	given["times"], given["from_now"], given["all_priority"], given["all_attempt"] = times, fromNow, priorities, attempts
 	given["all_timeout_ns"], given["all_topic"], given["all_value"] = timeouts, topics, values
-	given["clock"] = now.micros
+	if given["clock"] = now.micros; !v.Series {
+		return
+	}
+	rules, plannedAt := make([]string, n), make([]*int64, n)
+	for n, i := range positions {
+		item := &b.Writes[i].Item
+		if rules[n], plannedAt[n] = item.Rule, store.NullMicros(item.PlannedAt); v.Requeues {
+			given["rule"], rules[n] = item.Rule, ""
+		}
+	}
+	given["all_rule"], given["all_planned_at"] = rules, plannedAt
 }

@@ -35,8 +35,14 @@
 //	37  4  length of the topic
 //	41     the topic, and then the encoded value
 //
-// Format 2 sets aside the priority bytes from 4 on, for records with further fields before the
-// topic: an item's rule and planned times, and its last error. Other records stay as short as they are.
+// If the length of the topic has its top bit set, these come before the topic:
+//
+//	41  8  planned time
+//	49  8  the planned time to resume at after a requeued letter, or infinity
+//	57  2  length of the rule's text, which is 0 for a requeued run of a series that has ended
+//	59     the rule's text
+//
+// The hash amended has the record that Repeat has brought for a series while that runs.
 //
 // If a value in the hash items is not a valid record, it gets a header whose sequence
 // number and attempt are both 0, and ends as a dead letter. A member of due:* whose record
@@ -47,7 +53,8 @@
 //
 // # Owners
 //
-//	0  1  l running, c running but canceled, r running but replaced, h in hooks
+//	0  1  l running, a running and amended, h in hooks; or running, but
+//	      c canceled, r replaced, w replaced and then canceled
 //	1  8  sequence number of the item that was claimed
 //	9     token: the consumer's random id, the number of the call that claimed,
 //	      @ and the time of the claim in decimal

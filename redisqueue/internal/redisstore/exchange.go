@@ -64,11 +64,14 @@ func encodeOutcome(o *store.Outcome) []byte {
 		data = binary.BigEndian.AppendUint64(nil, uint64(o.Attempt))
 	case store.Fail, store.Reject:
 		data = []byte(rand.Text()) // the letter's key
-	default:
-		return []byte{codeOf(record.OfOutcome(o, 1))}
 	}
-	head := appendDouble([]byte{codeOf(record.OfOutcome(o, 1))}, float64(store.Micros(o.Wait)))
-	return slices.Concat(head, []byte{byte(len(data))}, data, []byte(o.Reason))
+	code, when := []byte{codeOf(record.OfOutcome(o, 1))}, float64(store.Micros(o.Wait))
+	if !o.Next.IsZero() {
+		when = scoreOf(o.Next)
+	} else if data == nil {
+		return code
+	}
+	return slices.Concat(appendDouble(code, when), []byte{byte(len(data))}, data, []byte(o.Reason))
 }
 
 // parseAnswer reads the reply of lua/exchange.lua.

@@ -17,6 +17,9 @@ import (
 const (
 	headLen      = 1 + 8 + 8 + 4 // lane, due time, sequence number, lost leases
 	fixedBodyLen = 8 + 8 + 4     // attempt, timeout, length of the topic
+	seriesLen    = 8 + 8 + 2     // planned time, time to resume at, length of the rule
+
+	hasSeries = 1 << 31 // in the length of the topic
 )
 
 var errDamaged = errors.New("the stored record is damaged")
@@ -28,7 +31,13 @@ func laneOf(priority int) byte { return byte(2 - priority) }
 func appendBody(data []byte, item *store.Item) []byte {
 	data = binary.BigEndian.AppendUint64(data, uint64(item.Attempt))
 	data = binary.BigEndian.AppendUint64(data, uint64(item.Timeout))
-	data = binary.BigEndian.AppendUint32(data, uint32(len(item.Topic)))
+	if item.PlannedAt.IsZero() {
+		data = binary.BigEndian.AppendUint32(data, uint32(len(item.Topic)))
+	} else {
+		data = binary.BigEndian.AppendUint32(data, hasSeries|uint32(len(item.Topic)))
+		data = appendDouble(appendDouble(data, scoreOf(item.PlannedAt)), math.Inf(1))
+		data = append(binary.BigEndian.AppendUint16(data, uint16(len(item.Rule))), item.Rule...)
+	}
 	return append(append(data, item.Topic...), item.Value...)
 }
 
@@ -40,28 +49,46 @@ func decodeRecord(id string, data []byte) store.Item {
 	}
 	body := data[headLen:]
 	attempt := binary.BigEndian.Uint64(body)
-	topic, value, whole := cutSized(body[16:])
 	due, timely := decodeTime(data[1:])
 	item := store.Item{
 		ID: id,
 		Traits: rules.Traits{
-			Topic:    string(topic),
 			Priority: 2 - int(data[0]),
 			Timeout:  time.Duration(binary.BigEndian.Uint64(body[8:])),
 			Attempt:  int(attempt),
 		},
 		DueAt:      due,
-		Value:      value,
 		LostLeases: int(min(binary.BigEndian.Uint32(data[17:]), math.MaxInt32)),
 	}
+	whole := decodeRest(&item, binary.BigEndian.Uint32(body[16:]), body[fixedBodyLen:])
 	switch {
 	case attempt == 0 && whole: // the scripts' wrapping of bytes that were no record
-		damaged.Value = value
+		damaged.Value = item.Value
 		return damaged
 	case !whole || !timely || attempt > math.MaxInt || item.Check() != nil:
 		return damaged
 	}
 	return item
+}
+
+// decodeRest reads what follows the length of the topic, and reports whether it is whole.
+func decodeRest(item *store.Item, topicLen uint32, data []byte) (whole bool) {
+	if topicLen&hasSeries != 0 {
+		if len(data) < seriesLen {
+			return false
+		}
+		end := seriesLen + int(binary.BigEndian.Uint16(data[16:]))
+		if item.PlannedAt, whole = decodeTime(data); !whole || end > len(data) {
+			return false
+		}
+		item.ResumesAt, _ = decodeTime(data[8:]) // infinity gives the zero time
+		item.Rule, data, topicLen = string(data[seriesLen:end]), data[end:], topicLen-hasSeries
+	}
+	if int(topicLen) > len(data) {
+		return false
+	}
+	item.Topic, item.Value = string(data[:topicLen]), data[topicLen:]
+	return true
 }
 
 func decodeLetter(key string, data []byte) store.Letter {

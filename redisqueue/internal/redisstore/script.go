@@ -36,6 +36,7 @@ var (
 	mutateAtOOMScript = assemble(alwaysWrite+lacksMemory, "open", "read", "stage", "perform", "mutate")
 	exchangeScript    = assemble(alwaysWrite+hasMemory, "open", "read", "stage", "perform", "owners", "exchange")
 	extendScript      = assemble(alwaysWrite, "open", "read", "stage", "owners", "extend")
+	nowScript         = assemble(reads, "open", "now")
 	getScript         = assemble(reads, "open", "read", "get")
 	statsScript       = assemble(reads, "open", "read", "stats")
 	runningScript     = assemble(reads, "open", "read", "running")

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -16,7 +17,7 @@ var layout = []struct{ name, kind string }{
 	{"due:high", "zset"}, {"due:normal", "zset"}, {"due:low", "zset"}, {"parked", "zset"},
 	{"owners", "hash"}, {"receipts", "hash"}, {"receipts:old", "hash"},
 	{"dead", "zset"}, {"letters", "hash"},
-	{"running", "hash"}, {"leases", "zset"}, {"timeouts", "zset"},
+	{"running", "hash"}, {"leases", "zset"}, {"timeouts", "zset"}, {"amended", "hash"},
 }
 
 // Store is a [store.Store] on the keys of one queue. It always follows the
@@ -36,6 +37,12 @@ func New(client redis.UniversalClient, prefix, name string, settings store.Setti
 		s.keys = append(s.keys, s.stem+key.name)
 	}
 	return s
+}
+
+// Now implements [store.Store]. A script reaches the cluster node that has the queue.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	micros, err := s.run(ctx, nowScript).Int64()
+	return time.UnixMicro(micros), err
 }
 
 // Get implements [store.Store].

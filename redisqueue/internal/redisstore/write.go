@@ -11,7 +11,7 @@ import (
 
 // The kinds, flags and results of a write, as lua/mutate.lua has them.
 var writeKinds = [...]byte{
-	store.Schedule: 's', store.Reschedule: 'w', store.Cancel: 'w', store.Clear: 'x',
+	store.Schedule: 's', store.Repeat: 'e', store.Reschedule: 'w', store.Cancel: 'w', store.Clear: 'x',
 	store.Requeue: 'q', store.DeleteDead: 'd', store.Pause: 'p', store.Resume: 'r',
 }
 
@@ -65,7 +65,7 @@ func (s *Store) argsOf(batch store.Batch) []any {
 	for i := range batch.Writes {
 		w := &batch.Writes[i]
 		data = appendCommand(data[len(data):], w)
-		if w.Kind == store.Schedule {
+		if w.Kind == store.Schedule || w.Kind == store.Repeat {
 			data = appendBody(data, &w.Item)
 		}
 		args = append(args, data[:commandLen], w.Item.ID, data[commandLen:])

@@ -41,7 +41,7 @@ const takeLock = `
 
 // begin takes the write lock, and reserves sequence numbers for so many operations.
 func (s *Store) begin(ctx context.Context, tx runner, operations int) *change {
-	reserved := 2 * operations // one number is wasted if the record is not the usual one
+	reserved := 2 * operations // none takes more, even if its record is not the usual one
 	c := &change{Store: s, ctx: ctx, tx: tx, soonest: never}
 	if !c.query(into(&c.sequence, &c.paused, &c.pending, &c.letters), takeLock, s.queue, s.name, reserved) && c.err == nil {
 		c.err = cmp.Or(checkFormat(ctx, tx), errNoQueue)

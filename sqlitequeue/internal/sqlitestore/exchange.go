@@ -101,9 +101,13 @@ func (c *change) exchange(request *store.Request, blocked []store.Lease) (a stor
 	for i := range request.Outcomes {
 		o, result := &request.Outcomes[i], record.LeaseLost
 		if !slices.Contains(blocked, o.Lease) {
+			due := o.Next
+			if due.IsZero() {
+				due = c.now().Add(o.Wait)
+			}
 			result = c.perform(&operation{
 				Op: record.OfOutcome(o, 1), id: []byte(o.Lease.ID), token: o.Lease.Token,
-				due: store.UnixMicros(c.now().Add(o.Wait)), attempt: o.Attempt, reason: o.Reason,
+				due: store.UnixMicros(due), attempt: o.Attempt, reason: o.Reason,
 			})
 		}
 		result.AddTo(&a, o.Lease)
@@ -180,7 +184,7 @@ const (
 	deleteRow   = `DELETE FROM delayqueue_pending WHERE rowid = ?`
 	insertClaim = `
 		INSERT INTO delayqueue_claims (queue, ` + itemColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
 )
 
 // dueItem is a row of selectDue.

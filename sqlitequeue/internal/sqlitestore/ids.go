@@ -2,6 +2,8 @@ package sqlitestore
 
 import (
 	"crypto/rand"
+	"database/sql"
+	"time"
 
 	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -15,7 +17,7 @@ const (
 	openLanes  = `(0, 1, 2)`
 	parkedLane = `3` // for an item that waits for the run of its id
 
-	runningStates = `('live', 'canceled', 'replaced')`
+	runningStates = `('live', 'canceled', 'replaced', 'withdrawn')`
 )
 
 // Each of these starts with the queue and the id.
@@ -26,8 +28,8 @@ const (
 		FROM (SELECT 1) LEFT JOIN delayqueue_claims ON queue = ?1 AND id = ?2`
 
 	// These go on with the rest of itemRow, and whether the id has a claim.
-	pendingColumns = `due_at, priority, attempt, lost_leases, timeout_ns, topic, value, sequence, lane`
-	pendingValues  = `?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, iif(?11, ` + parkedLane + `, 1 - ?4)`
+	pendingColumns = `due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at, sequence, lane`
+	pendingValues  = `?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, iif(?14, ` + parkedLane + `, 1 - ?4)`
 	insertPending  = `INSERT INTO delayqueue_pending (queue, id, ` + pendingColumns + `) SELECT ?1, ?2, ` + pendingValues
 	insertUnknown  = insertPending + ` WHERE NOT EXISTS (SELECT * FROM delayqueue_claims` + ofID + `) ON CONFLICT DO NOTHING`
 	replacePending = `UPDATE delayqueue_pending SET (` + pendingColumns + `) = (` + pendingValues + `)` + ofID
@@ -37,14 +39,27 @@ const (
 	deletePending   = `DELETE FROM delayqueue_pending` + ofID
 	deleteUnclaimed = deletePending + ` AND lane <> ` + parkedLane
 
-	selectClaimed = `SELECT ` + itemColumns + `, sequence FROM delayqueue_claims` + ofID
-	setState      = `UPDATE delayqueue_claims SET state = ?3` + ofID
-	deleteClaim   = `DELETE FROM delayqueue_claims` + ofID
-	deleteLive    = deleteClaim + ` AND token = ?3 AND state = 'live'`
+	selectClaimed   = `SELECT ` + itemColumns + `, sequence FROM delayqueue_claims` + ofID
+	selectReturning = `
+		SELECT id, due_at, coalesce(next_priority, priority), attempt, lost_leases, coalesce(next_timeout_ns, timeout_ns),
+			coalesce(next_topic, topic), coalesce(next_value, value), rule, planned_at, resumes_at, sequence
+		FROM delayqueue_claims` + ofID
+	setState    = `UPDATE delayqueue_claims SET state = ?3` + ofID
+	deleteClaim = `DELETE FROM delayqueue_claims` + ofID
+	deleteLive  = deleteClaim + ` AND token = ?3 AND state = 'live'`
+
+	// isInSeries takes a rule, and for a Rerun the time. See [record.Op.InSeries].
+	isInSeries = `SELECT coalesce(
+		(SELECT rule IS ?3 AND (?4 IS NULL OR attempt = 1 AND resumes_at IS NULL AND min(due_at, planned_at) > ?4) FROM delayqueue_pending` + ofID + `),
+		(SELECT rule IS ?3 FROM delayqueue_claims` + ofID + `), FALSE)`
+	amendPending = `UPDATE delayqueue_pending SET (priority, timeout_ns, topic, value) = (?3, ?4, ?5, ?6),
+		lane = iif(lane = ` + parkedLane + `, lane, 1 - ?3)` + ofID
+	amendClaim   = `UPDATE delayqueue_claims SET (next_priority, next_timeout_ns, next_topic, next_value) = (?3, ?4, ?5, ?6)` + ofID
+	rerunPending = `UPDATE delayqueue_pending SET due_at = ?3, sequence = ?4, planned_at = ?5, resumes_at = planned_at` + ofID
 
 	insertLetter = `
-		INSERT INTO delayqueue_dead (queue, id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value, sequence, key, died_at, reason)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+		INSERT INTO delayqueue_dead (queue, ` + itemColumns + `, sequence, key, died_at, reason)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 )
 
 // operation is a [record.Op] with what it brings.
@@ -53,7 +68,7 @@ type operation struct {
 	id    []byte
 	token string // of the lease, unless it is a write
 
-	item    *store.Item // for Schedule
+	item    *store.Item // if the kind brings one
 	due     int64
 	attempt int
 	reason  string
@@ -80,16 +95,17 @@ func (c *change) perform(op *operation) record.Result {
 // their effect on the usual record, with a statement that matches no other.
 func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bool) {
 	switch {
-	case op.Kind == record.Schedule && !op.Full:
+	case (op.Kind == record.Schedule || op.Kind == record.Repeat) && !op.Full:
 		return record.Record{}, c.exec(insertUnknown, append(c.itemRow(op.id, op.item, op.due, c.nextSequence()), false)...) == 1
 	case op.Kind == record.Cancel:
 		return record.Record{Pending: record.Stored}, c.exec(deleteUnclaimed, c.queue, op.id) == 1
-	case op.Kind == record.Succeed && !op.KeepLease:
+	case op.Op == record.Op{Kind: record.Succeed, Number: op.Number}:
 		return record.Record{Run: record.Live}, c.exec(deleteLive, c.queue, op.id, op.token) == 1
 	}
 	return record.Record{}, false
 }
 
+// readRecord also sets op.InSeries, where that is the store's to do.
 func (c *change) readRecord(op *operation) record.Record {
 	var isPending bool
 	var state, token string
@@ -97,14 +113,21 @@ func (c *change) readRecord(op *operation) record.Record {
 	if op.token != "" && op.token != token {
 		return record.Record{}
 	}
+	if op.Kind.ComparesRule() {
+		now := sql.NullInt64{Int64: c.now().UnixMicro(), Valid: op.Kind == record.Rerun}
+		c.query(into(&op.InSeries), isInSeries, c.queue, op.id, op.item.Rule, now)
+	}
 	return record.Read(isPending, state)
 }
 
 func (c *change) storeRecord(old, next record.Record, op *operation) {
-	item, sequence := op.item, int64(0)
-	if next.Pending == record.Claimed || next.LetterOf != 0 {
-		item = new(store.Item)
-		c.query(intoItem(item, &sequence), selectClaimed, c.queue, op.id)
+	var dead store.Item
+	if next.LetterOf != 0 {
+		c.query(intoItem(&dead, new(int64)), selectClaimed, c.queue, op.id)
+	}
+	var row []any
+	if next.Pending == record.Claimed || next.Pending == record.Written {
+		row = append(c.newPendingRow(next, op), next.Run != record.NoRun)
 	}
 	// The claim goes first, since on a full disk its pages are the only free ones.
 	if next.Run == record.NoRun && old.Run != record.NoRun {
@@ -113,42 +136,62 @@ func (c *change) storeRecord(old, next record.Record, op *operation) {
 		c.changeRow(setState, c.queue, op.id, record.RunNames[next.Run])
 	}
 	if next.LetterOf != 0 {
-		row := c.itemRow(op.id, item, item.DueAt.UnixMicro(), c.nextSequence())
-		c.exec(insertLetter, append(row, []byte(rand.Text()), store.UnixMicros(c.now()), []byte(op.reason))...)
+		letter := c.itemRow(op.id, &dead, dead.DueAt.UnixMicro(), c.nextSequence())
+		c.exec(insertLetter, append(letter, []byte(rand.Text()), store.UnixMicros(c.now()), []byte(op.reason))...)
 	}
 
-	due, isParked := op.due, next.Run != record.NoRun
-	switch {
-	case next.Pending == record.Claimed && next.TimeOf != 0:
-		item.Attempt, item.LostLeases = op.attempt, 0
-	case next.Pending == record.Claimed:
-		due = item.DueAt.UnixMicro()
-	}
-	if next.LostLease {
-		item.LostLeases++
-	}
-	if next.TimeOf != 0 {
-		sequence = c.nextSequence()
-	}
-
-	switch {
-	case next.Pending == record.None && old.Pending != record.None:
+	switch it := op.item; {
+	case row != nil && old.Pending == record.None:
+		c.changeRow(insertPending, row...)
+	case row != nil:
+		c.changeRow(replacePending, row...)
+	case next.ItemOf != 0:
+		statement := map[record.Source]string{record.None: amendClaim, record.Stored: amendPending}[next.Pending]
+		c.changeRow(statement, c.queue, op.id, it.Priority, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value))
+	case next.PlanOf != 0:
+		c.changeRow(rerunPending, c.queue, op.id, op.due, c.nextSequence(), store.UnixMicros(it.PlannedAt))
+	case next.TimeOf != 0:
+		c.changeRow(movePending, c.queue, op.id, op.due, c.nextSequence())
+	case next.Pending != old.Pending:
 		c.changeRow(deletePending, c.queue, op.id)
-	case next.Pending == record.None:
-	case next.Pending == record.Stored && next.TimeOf != 0:
-		c.changeRow(movePending, c.queue, op.id, due, sequence)
-	case next.Pending == record.Stored && !isParked:
+	case next.Pending == record.Stored && next.Run == record.NoRun:
 		c.changeRow(unpark, c.queue, op.id)
-	case next.Pending == record.Stored:
-	case old.Pending == record.None:
-		c.changeRow(insertPending, append(c.itemRow(op.id, item, due, sequence), isParked)...)
-	default:
-		c.changeRow(replacePending, append(c.itemRow(op.id, item, due, sequence), isParked)...)
 	}
+}
+
+// newPendingRow returns the itemRow of an item that is Written or Claimed.
+func (c *change) newPendingRow(next record.Record, op *operation) []any {
+	var it store.Item
+	var sequence int64
+	if next.Pending == record.Written {
+		if it = *op.item; op.Kind == record.Rerun {
+			it.Rule = ""
+		}
+		return c.itemRow(op.id, &it, op.due, c.nextSequence())
+	}
+
+	c.query(intoItem(&it, &sequence), selectReturning, c.queue, op.id)
+	if next.LostLease {
+		it.LostLeases++
+	}
+	if next.TimeOf == 0 {
+		return c.itemRow(op.id, &it, it.DueAt.UnixMicro(), sequence)
+	}
+	if it.Attempt, it.LostLeases = op.attempt, 0; next.PlanOf != 0 {
+		it.Attempt, it.PlannedAt, it.ResumesAt = 1, time.UnixMicro(op.due), time.Time{}
+	}
+	return c.itemRow(op.id, &it, op.due, c.nextSequence())
 }
 
 // itemRow returns the queue, the values of itemColumns and the sequence number.
 func (c *change) itemRow(id []byte, it *store.Item, due, sequence int64) []any {
-	return append(make([]any, 0, 14),
-		c.queue, id, due, it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), sequence)
+	row := append(make([]any, 0, 17),
+		c.queue, id, due, it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), nil, nil, nil, sequence)
+	if it.Rule != "" {
+		row[9] = it.Rule
+	}
+	if !it.PlannedAt.IsZero() {
+		row[10], row[11] = store.UnixMicros(it.PlannedAt), store.NullMicros(it.ResumesAt)
+	}
+	return row
 }

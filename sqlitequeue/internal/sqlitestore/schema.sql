@@ -57,6 +57,7 @@ CREATE INDEX IF NOT EXISTS delayqueue_pending_by_topic ON delayqueue_pending (qu
 -- An id that a consumer holds, with the item that it claimed. Its state is one of:
 --   live                it is pending again after a retry, a snooze or a lost lease
 --   canceled, replaced  it is running, but will not run again
+--   withdrawn           likewise: it was replaced, and then the id was canceled
 --   settled             its outcome is stored, and OnError or OnDead is running
 --   completed           it has succeeded through Complete, and its handler goes on
 CREATE TABLE IF NOT EXISTS delayqueue_claims (
@@ -78,7 +79,12 @@ CREATE TABLE IF NOT EXISTS delayqueue_claims (
     rule        TEXT,
     planned_at  INTEGER,
     resumes_at  INTEGER,
-    last_error  BLOB
+    last_error  BLOB,
+    -- What the item comes back with, if Repeat has changed that during the run.
+    next_priority   INTEGER,
+    next_timeout_ns INTEGER,
+    next_topic      BLOB,
+    next_value      BLOB
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_claims_by_id ON delayqueue_claims (queue, id);
@@ -98,7 +104,8 @@ CREATE TABLE IF NOT EXISTS delayqueue_dead (
     topic       BLOB    NOT NULL,
     value       BLOB    NOT NULL,
     rule        TEXT,
-    planned_at  INTEGER
+    planned_at  INTEGER,
+    resumes_at  INTEGER
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_dead_by_key ON delayqueue_dead (queue, key);

@@ -14,7 +14,7 @@ import (
 var frequent = []string{
 	takeLock, addCounts,
 	selectRecord, insertUnknown, insertPending, replacePending, movePending, unpark, deletePending, deleteUnclaimed,
-	selectDue, deleteRow, insertClaim, selectClaimed, setState, deleteClaim, deleteLive, renewLease,
+	selectDue, deleteRow, insertClaim, selectReturning, isInSeries, amendPending, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectTotals,
 }
 
@@ -78,14 +78,21 @@ func readRows(rows *sql.Rows, read rowFunc) (found bool, err error) {
 }
 
 // itemColumns are in each of the three tables that hold items.
-const itemColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value`
+const itemColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at`
 
 // scanItem reads a row of itemColumns and then further ones.
 func scanItem(row *sql.Rows, it *store.Item, further ...any) error {
-	var due int64
-	targets := []any{&it.ID, &due, &it.Priority, &it.Attempt, &it.LostLeases, (*int64)(&it.Timeout), &it.Topic, &it.Value}
-	err := row.Scan(append(targets, further...)...)
-	it.DueAt = time.UnixMicro(due)
+	var stored struct {
+		due                  int64
+		rule                 sql.NullString
+		plannedAt, resumesAt *int64
+	}
+	err := row.Scan(append([]any{
+		&it.ID, &stored.due, &it.Priority, &it.Attempt, &it.LostLeases, (*int64)(&it.Timeout), &it.Topic, &it.Value,
+		&stored.rule, &stored.plannedAt, &stored.resumesAt,
+	}, further...)...)
+	it.DueAt, it.Rule = time.UnixMicro(stored.due), stored.rule.String
+	it.PlannedAt, it.ResumesAt = store.TimeOrZero(stored.plannedAt), store.TimeOrZero(stored.resumesAt)
 	return err
 }
 

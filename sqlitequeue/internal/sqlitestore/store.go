@@ -49,6 +49,9 @@ func (s *Store) now() time.Time {
 	return time.Now()
 }
 
+// Now implements [store.Store].
+func (s *Store) Now(context.Context) (time.Time, error) { return s.now(), nil }
+
 // inTransaction commits what work does, which is at most so many operations, under the write
 // lock. It commits nothing once ctx has ended.
 func (s *Store) inTransaction(ctx context.Context, operations int, work func(*change)) error {

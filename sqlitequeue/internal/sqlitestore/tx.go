@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/record"
@@ -92,10 +93,10 @@ func (u userTx) Get(ctx context.Context, id string) (it store.Item, found bool, 
 }
 
 // Complete implements [store.Tx].
-func (u userTx) Complete(ctx context.Context, lease store.Lease) (stored bool, err error) {
-	err = u.inChange(ctx, 0, func(c *change) {
-		op := record.Op{Kind: record.Complete, Number: 1}
-		stored = c.perform(&operation{Op: op, id: []byte(lease.ID), token: lease.Token}) == record.Done
+func (u userTx) Complete(ctx context.Context, lease store.Lease, next time.Time) (completion store.Completion, err error) {
+	err = u.inChange(ctx, 1, func(c *change) {
+		op := record.Op{Kind: record.Complete, Number: 1, InSeries: !next.IsZero()}
+		completion = c.perform(&operation{Op: op, id: []byte(lease.ID), token: lease.Token, due: store.UnixMicros(next)}).OfComplete()
 	})
-	return stored && err == nil, err
+	return completion, err
 }

@@ -13,7 +13,12 @@ ALTER TABLE delayqueue_claims ADD rule TEXT;
 ALTER TABLE delayqueue_claims ADD planned_at INTEGER;
 ALTER TABLE delayqueue_claims ADD resumes_at INTEGER;
 ALTER TABLE delayqueue_claims ADD last_error BLOB;
+ALTER TABLE delayqueue_claims ADD next_priority INTEGER;
+ALTER TABLE delayqueue_claims ADD next_timeout_ns INTEGER;
+ALTER TABLE delayqueue_claims ADD next_topic BLOB;
+ALTER TABLE delayqueue_claims ADD next_value BLOB;
 UPDATE delayqueue_claims SET state = CASE state WHEN 'running' THEN 'live' WHEN 'hooks' THEN 'settled' ELSE state END;
 
 ALTER TABLE delayqueue_dead ADD rule TEXT;
 ALTER TABLE delayqueue_dead ADD planned_at INTEGER;
+ALTER TABLE delayqueue_dead ADD resumes_at INTEGER;

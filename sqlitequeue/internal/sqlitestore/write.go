@@ -72,7 +72,7 @@ func (c *change) apply(w *store.Write) (result store.Result) {
 // clear is a Cancel of every id.
 func (c *change) clear() int {
 	n := c.exec(`DELETE FROM delayqueue_pending WHERE queue = ?`, c.queue)
-	c.exec(`UPDATE delayqueue_claims SET state = 'canceled' WHERE queue = ? AND state = 'live'`, c.queue)
+	c.exec(`UPDATE delayqueue_claims SET state = iif(state = 'live', 'canceled', 'withdrawn') WHERE queue = ? AND state IN ('live', 'replaced')`, c.queue)
 	c.counts.Add(record.Totals{Pending: -n, Canceled: n})
 	return n
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/durable"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // Variable is the environment variable that holds a Config.
@@ -25,12 +26,14 @@ const Concurrency = 8
 type Config struct {
 	Address  string // in the store's own notation
 	Producer bool   // and otherwise a consumer
+	Series   bool   // the consumer serves repeating items, and takes no orders
 	Lease    time.Duration
 }
 
 // Queue is what the harness needs of a durable queue.
 type Queue interface {
 	Schedule(ctx context.Context, id, value string, delay time.Duration, opts ...delayqueue.ItemOption) error
+	Repeat(ctx context.Context, id, value string, rule repeat.Rule, opts ...delayqueue.ItemOption) error
 	Cancel(ctx context.Context, id string) (bool, error)
 	Stats(ctx context.Context) (delayqueue.Stats, error)
 	Run(ctx context.Context, handler delayqueue.Handler[string]) error

@@ -76,6 +76,9 @@ func consume(config Config, open Open) error {
 	}
 	c := &consumer{queue: queue, waiting: make(map[int]chan Order)}
 	go takeOrders(c.obey)
+	if config.Series {
+		return serveSeries(ctx, queue)
+	}
 	return queue.Run(ctx, c.handle)
 }
 

@@ -7,10 +7,13 @@
 -- The state of a row of @items, given the text of its run's state.
 {{define "state"}}(due_at IS NOT NULL)::integer + 2 * coalesce(array_position({{runNames}}, {{.}}), 0){{end}}
 
+-- A sequence number for each operation.
+{{define "drawn"}}drawn AS MATERIALIZED (SELECT ARRAY(SELECT nextval(@seq_name) FROM generate_series(1, $operations)) AS numbers){{end}}
+
 -- Makes the table "next" from "found", whose column "effects" is where the id's are in $effects.
 -- It has the new row of each id that changes.
 {{define "next"}}
-{{if .Draws}}drawn AS MATERIALIZED (SELECT ARRAY(SELECT nextval(@seq_name) FROM generate_series(1, $operations)) AS numbers),{{end}}
+{{if .Draws}}{{template "drawn"}},{{end}}
 effective AS NOT MATERIALIZED (SELECT *, effects + state * {{effectSize}} AS effect FROM found WHERE state >= 0),
 next AS MATERIALIZED (
     SELECT id, effect, {{effect "action"}} AS action, ({{runNames}})[{{effect "run"}}] AS run_state,
@@ -20,16 +23,26 @@ next AS MATERIALIZED (
         CASE {{if .Draws}}WHEN time_of > base THEN (SELECT numbers FROM drawn)[time_of]{{end}}
              WHEN source = {{stored}} THEN seq {{if .Fails}}WHEN source = {{claimed}} THEN run_seq{{end}} END AS seq
         {{range contents}},
-        CASE source WHEN {{stored}} THEN {{.}}
-            {{if $.Schedules}}WHEN {{written}} THEN {{if eq . "lost_leases"}}0{{else}}$all_{{.}}[base + {{effect "item of"}}]{{end}}{{end}}
-            {{if $.Fails}}WHEN {{claimed}} THEN
-                {{if eq . "attempt"}}CASE WHEN time_of > base THEN $all_attempt[time_of] ELSE run_attempt END
-                {{else if eq . "lost_leases"}}CASE WHEN time_of > base THEN 0 ELSE run_lost_leases + {{effect "lost lease"}} END
-                {{else}}run_{{.}}{{end}}
-            {{end}}
-        END AS {{.}}
-        {{end}}
-    FROM (SELECT *, {{effect "source"}} AS source, base + {{effect "time of"}} AS time_of FROM effective) found
+        CASE {{if $.Schedules}}WHEN item_of > base THEN $all_{{.}}[item_of]{{end}} WHEN source = {{stored}} THEN {{.}}
+             {{if $.Fails}}WHEN source = {{claimed}} THEN coalesce({{.}}, run_{{.}}){{end}} END AS {{.}}
+        {{end}},
+        CASE source WHEN {{stored}} THEN attempt {{if .Schedules}}WHEN {{written}} THEN $all_attempt[item_of]{{end}}
+             {{if .Fails}}WHEN {{claimed}} THEN CASE WHEN time_of > base THEN $all_attempt[time_of] ELSE run_attempt END{{end}}
+        END AS attempt,
+        CASE WHEN source = {{stored}} THEN lost_leases
+             {{if .Fails}}WHEN source = {{claimed}} AND time_of = base THEN run_lost_leases + {{effect "lost lease"}}{{end}}
+             WHEN source <> {{none}} THEN 0 END AS lost_leases,
+        CASE WHEN source = {{written}} THEN {{if and .Series .Schedules}}nullif($all_rule[item_of], ''){{else}}NULL{{end}}
+             WHEN source <> {{none}} OR {{effect "run"}} = {{live}} THEN rule END AS rule,
+        CASE {{if .Series}}WHEN source = {{written}} THEN $all_planned_at[item_of] WHEN plan_of > base THEN $all_planned_at[plan_of]{{end}}
+             WHEN source = {{stored}} THEN planned_at {{if .Fails}}WHEN source = {{claimed}} THEN run_planned_at{{end}} END AS planned_at,
+        CASE {{if .Series}}WHEN plan_of > base THEN CASE WHEN source = {{stored}} THEN planned_at END{{end}}
+             WHEN source = {{stored}} THEN resumes_at {{if .Fails}}WHEN source = {{claimed}} THEN run_resumes_at{{end}} END AS resumes_at
+    FROM (
+        SELECT *, {{effect "source"}} AS source, base + {{effect "item of"}} AS item_of, base + {{effect "time of"}} AS time_of,
+            base + {{effect "plan of"}} AS plan_of
+        FROM effective
+    ) found
     WHERE {{effect "action"}} <> {{keep}} {{if .Guarded}}AND (SELECT holds FROM guard){{end}}
 ),
 deleted AS (
@@ -51,17 +64,22 @@ counted AS (
 )
 {{end}}
 
--- Schedule, Reschedule and Cancel. Unless the guard holds, it changes nothing.
+-- The writes to ids. Unless the guard holds, it changes nothing. The state of an id that has the
+-- series which its write is about is a second number: see record.Op.InSeries.
 {{define "write"}}
 WITH
 {{if .Limited}}room AS MATERIALIZED (SELECT {{template "room"}} AS ids),{{end}}
 found AS MATERIALIZED (
     SELECT change.id, base, token, {{itemColumns}},
-        effects {{if .Limited}}+ (SELECT ids <= 0 FROM room)::integer * {{stateCount}} * {{effectSize}}{{end}} AS effects,
+        effects {{if .Limited}}+ (SELECT ids <= 0 FROM room)::integer * {{if .Series}}2 * {{end}}{{stateCount}} * {{effectSize}}{{end}} AS effects,
         coalesce(state, (SELECT -1 FROM @items WHERE id = change.id AND queue = $queue), 0) AS state
     FROM (SELECT unnest($ids) AS id, unnest($bases) AS base, unnest($effects_of) AS effects) change
     LEFT JOIN LATERAL (
-        SELECT token, {{itemColumns}}, {{template "state" "run_state"}} AS state
+        SELECT token, {{itemColumns}}, {{template "state" "run_state"}}
+            {{if .Series}}+ CASE WHEN
+                {{if .Requeues}}rule = $rule AND attempt = 1 AND resumes_at IS NULL AND least(due_at, planned_at) > {{template "now"}}
+                {{else}}rule = $all_rule[base + 1]{{end}}
+            THEN {{stateCount}} ELSE 0 END{{end}} AS state
         FROM @items WHERE id = change.id AND queue = $queue FOR UPDATE SKIP LOCKED
     ) item ON true
 ),
@@ -121,9 +139,9 @@ WITH found AS MATERIALIZED (
 ended AS (DELETE FROM @runs WHERE id = ANY (ARRAY(SELECT id FROM next WHERE token IS NULL)) AND queue = $queue),
 {{if .Fails}}
 buried AS (
-    INSERT INTO @dead (queue, seq, died_at, reason, id, due_at, priority, attempt, timeout_ns, topic, value)
+    INSERT INTO @dead (queue, seq, died_at, reason, id, due_at, priority, attempt, timeout_ns, topic, value, rule, planned_at)
     SELECT $queue, (SELECT numbers FROM drawn)[letter_of], {{template "now"}}, $reasons[letter_of],
-        id, run_due_at, run_priority, run_attempt, run_timeout_ns, run_topic, run_value
+        id, run_due_at, run_priority, run_attempt, run_timeout_ns, run_topic, run_value, run_rule, run_planned_at
     FROM (SELECT *, base + {{effect "letter of"}} AS letter_of FROM effective) found WHERE letter_of > base
 ),
 {{end}}

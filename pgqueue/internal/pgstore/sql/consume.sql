@@ -43,6 +43,7 @@ RETURNING letters_deleted
 {{define "ready"}}@items WHERE queue = $queue AND priority = lane AND token IS NULL{{end}}
 
 -- Moves the items of the table "picked" into runs, if the table "summary" has a row with their ids.
+-- A series also leaves its contents in its row, where a user's transaction can amend them.
 {{define "start runs"}}
 started AS (
     INSERT INTO @runs (queue, id, token, lease_ends_at, started_at, overruns_at, {{itemColumns}})
@@ -51,14 +52,15 @@ started AS (
     FROM picked WHERE EXISTS (SELECT FROM summary)
 ),
 taken AS (
-    UPDATE @items SET token = $token, run_state = 'live' {{range items}}, {{.}} = NULL{{end}}
+    UPDATE @items SET token = $token, run_state = 'live', (due_at, seq, attempt, lost_leases, planned_at, resumes_at) = (NULL, NULL, NULL, NULL, NULL, NULL)
+        {{range contents}}, {{.}} = CASE WHEN rule IS NOT NULL THEN {{.}} END{{end}}
     WHERE id = ANY ((SELECT ids FROM summary)::bytea[]) AND queue = $queue
 )
 {{end}}
 
 {{define "claim columns"}}
-coalesce(id, ''), coalesce(due_at, 0), coalesce(seq, 0), coalesce(priority, 0), coalesce(attempt, 0),
-coalesce(timeout_ns, 0), coalesce(lost_leases, 0), topic, value
+coalesce(id, ''), coalesce(due_at, 0), coalesce(seq, 0), coalesce(attempt, 0), coalesce(lost_leases, 0),
+coalesce(priority, 0), coalesce(timeout_ns, 0), topic, value, rule, planned_at, resumes_at
 {{end}}
 
 -- Claims due items, and says when to ask again. It returns a row for each claim, or one row

@@ -7,18 +7,24 @@ WITH stored AS (
 SELECT pg_notify($channel, 'now') WHERE NOT $paused
 {{end}}
 
--- Cancels every id, except the pending ones that other transactions hold. It returns how many
--- items it has removed, and whether it has left any. The ids of those go into the receipt, as
+-- Cancels every id, except the pending ones and the series that other transactions hold. It returns how
+-- many items it has removed, and whether it has left any. The ids of those go into the receipt, as
 -- a long reply would let a frozen client keep the locks.
 {{define "clear"}}
 WITH found AS MATERIALIZED (
-    SELECT ctid AS place, id, token IS NOT NULL AS has_run,
-        (SELECT ctid FROM @items WHERE ctid = seen.ctid FOR UPDATE SKIP LOCKED) IS DISTINCT FROM ctid AS is_held -- or has changed since
-    FROM @items seen WHERE queue = $queue AND due_at IS NOT NULL
+    SELECT *, (SELECT ctid FROM @items WHERE ctid = place FOR UPDATE SKIP LOCKED) IS DISTINCT FROM place AS is_held -- or has changed since
+    FROM (
+        SELECT ctid AS place, id, token IS NOT NULL AS has_run, true AS is_pending FROM @items WHERE queue = $queue AND due_at IS NOT NULL
+        UNION ALL
+        SELECT place, id, true, false FROM @runs run,
+            LATERAL (SELECT ctid AS place FROM @items WHERE id = run.id AND queue = $queue AND run_state = 'live' OFFSET 0) series
+        WHERE queue = $queue AND lease_ends_at > 0 AND rule IS NOT NULL
+    ) seen
 ),
 deleted AS (DELETE FROM @items WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND NOT has_run))),
 emptied AS (
-    UPDATE @items SET {{range $i, $_ := items}}{{if $i}}, {{end}}{{.}} = NULL{{end}}
+    UPDATE @items SET run_state = CASE run_state WHEN 'live' THEN 'canceled' WHEN 'replaced' THEN 'withdrawn' ELSE run_state END
+        {{range items}}, {{.}} = NULL{{end}}
     WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND has_run))
 ),
 -- The mark is on the run, since a handler's transaction may hold the id. Like a renewal, this
@@ -30,7 +36,7 @@ marked AS (
             AND (SELECT run_state FROM @items WHERE id = run.id AND queue = $queue) = 'live'))
 ),
 counted AS (
-    INSERT INTO @counts (queue, pending, canceled) SELECT $queue, -count(*), count(*) FROM found WHERE NOT is_held
+    INSERT INTO @counts (queue, pending, canceled) SELECT $queue, -count(*), count(*) FROM found WHERE is_pending AND NOT is_held
     RETURNING canceled
 ),
 reply AS (SELECT array_agg(id)::text AS content FROM found WHERE is_held HAVING count(*) > 0),

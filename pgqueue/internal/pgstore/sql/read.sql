@@ -33,7 +33,8 @@ SELECT id, {{itemColumns}} FROM {{template "within size"}}
 -- The dead letters whose keys are from $low to $high.
 {{define "letters"}}
 WITH page AS MATERIALIZED (
-    SELECT id, due_at, seq, priority, attempt, timeout_ns, 0 AS lost_leases, topic, value, died_at, reason
+    SELECT id, due_at, seq, attempt, 0 AS lost_leases, priority, timeout_ns, topic, value, rule, planned_at, NULL::bigint AS resumes_at,
+        died_at, reason
     FROM @dead WHERE queue = $queue AND seq BETWEEN $low AND $high ORDER BY seq {{if .NewestFirst}}DESC{{end}} LIMIT $size
 )
 SELECT id, {{itemColumns}}, died_at, reason FROM {{template "within size"}}
@@ -54,3 +55,5 @@ SELECT totals.*, runs.*, {{template "is paused"}}, (
 FROM (SELECT count(*) {{range totals}}, coalesce(sum({{.}}), 0)::bigint{{end}} FROM @counts WHERE queue = $queue) totals,
     (SELECT count(*), count(*) FILTER (WHERE overruns_at <= {{template "now"}}) FROM {{template "running runs"}}) runs
 {{end}}
+
+{{define "read clock"}}SELECT {{template "server time"}}{{end}}

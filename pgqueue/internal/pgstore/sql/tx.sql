@@ -13,11 +13,12 @@
 -- The id's row, if it has this lease, or any if $token is empty.
 {{define "own row"}}id = $id AND queue = $queue AND $token IN ('', token){{end}}
 
--- Locks the id's row and returns its state. That is -1 if the row has changed under the
+-- Locks the id's row and returns its state, as "write" does. That is -1 if the row has changed under the
 -- statement, as whoever it waited for may have deleted it and added another.
 {{define "lock in tx"}}
 SELECT coalesce(
-    (SELECT {{template "state" "run_state"}} FROM @items WHERE {{template "own row"}} FOR UPDATE),
+    (SELECT {{template "state" "run_state"}} + CASE WHEN rule = $rule THEN {{stateCount}} ELSE 0 END
+     FROM @items WHERE {{template "own row"}} FOR UPDATE),
     (SELECT -1 FROM @items WHERE {{template "own row"}} LIMIT 1), 0), {{template "is large"}}
 WHERE {{template "planned anew"}} AND {{template "format is known"}}
 {{end}}
@@ -32,7 +33,8 @@ WITH {{if .Draws}}drawn AS MATERIALIZED (
 changed AS (
     {{if .Schedules}}
     INSERT INTO @items AS item (queue, id, {{itemColumns}})
-    SELECT $queue, $id, soonest, number, $priority, $attempt, $timeout_ns, 0, $topic, $value FROM drawn
+    SELECT $queue, $id, soonest, number, $attempt, 0 {{range contents}}, ${{.}}{{end}},
+        {{if .Series}}$rule, $planned_at{{else}}NULL, NULL{{end}}, NULL FROM drawn
     ON CONFLICT (id, queue) DO UPDATE
     SET (run_state, {{itemColumns}}) = (nullif($run_state, ''), {{excludedItem}})
     WHERE (SELECT {{template "state" "run_state"}} FROM (SELECT item.due_at, item.run_state) item) = $state
@@ -40,7 +42,9 @@ changed AS (
     {{else}}
         {{if .Deletes}}DELETE FROM @items{{else}}UPDATE @items SET run_state = nullif($run_state, '')
             {{if .Draws}}, (due_at, seq) = (SELECT soonest, number FROM drawn){{end}}
-            {{if .Empties}}{{range items}}, {{.}} = NULL{{end}}{{end}}
+            {{if .Amends}}{{range contents}}, {{.}} = ${{.}}{{end}}
+            {{else if .Empties}}{{range items}}, {{.}} = NULL{{end}}
+            {{else if .Series}}, (attempt, lost_leases, planned_at) = (1, 0, $planned_at){{end}}
         {{end}}
     WHERE {{template "own row"}} AND {{template "state" "run_state"}} = $state AND (SELECT {{template "is large"}}) = $is_large
     RETURNING $totals AS totals

@@ -16,7 +16,8 @@ NOT EXISTS (SELECT FROM @receipts WHERE sender = $sender AND number >= $refused_
 WITH added AS (
     INSERT INTO @items (queue, id, {{itemColumns}})
     SELECT $queue, unnest($ids), unnest($times) + unnest($from_now)::integer * {{template "now"}}, nextval(@seq_name),
-        unnest($all_priority), unnest($all_attempt), unnest($all_timeout_ns), 0, unnest($all_topic), unnest($all_value)
+        unnest($all_attempt), 0 {{range contents}}, unnest($all_{{.}}){{end}},
+        {{if .Series}}nullif(unnest($all_rule), ''), unnest($all_planned_at){{else}}NULL, NULL{{end}}, NULL
     WHERE {{template "is admitted" .}}
     {{if .Replaces}}
         AND cardinality($ids) = cardinality(ARRAY(
@@ -33,19 +34,24 @@ SELECT $queue, max(seq), min(due_at) {{template "totals times" "count(*)"}} FROM
 RETURNING true, {{template "announce"}}, set_config('lock_timeout', '0', true)
 {{end}}
 
--- Removes those of the ids that are only pending and not locked, and returns their positions.
-{{define "remove"}}
-WITH removed AS (
-    DELETE FROM @items WHERE ctid = ANY (ARRAY(
+-- Removes, or with Draws moves, those of the ids that are only pending and not locked. It returns
+-- their positions.
+{{define "remove or move"}}
+WITH {{if .Draws}}{{template "drawn"}},{{end}}
+changed AS (
+    {{if .Draws}}
+    UPDATE @items SET seq = (SELECT numbers FROM drawn)[array_position($ids, id)],
+        due_at = $times[array_position($ids, id)] + $from_now[array_position($ids, id)]::integer * {{template "now"}}
+    {{else}}DELETE FROM @items{{end}}
+    WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM @items WHERE id = ANY ($ids) AND queue = $queue AND token IS NULL AND {{template "is admitted" .}}
         FOR UPDATE SKIP LOCKED))
-    RETURNING id
-),
-counted AS (
-    INSERT INTO @counts (queue, {{totalColumns}})
-    SELECT $queue {{template "totals times" "count(*)"}} FROM removed HAVING count(*) > 0
+    RETURNING id {{if .Draws}}, seq, due_at{{end}}
 )
-SELECT ARRAY(SELECT array_position($ids, id) - 1 FROM removed)
+INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
+SELECT $queue, {{if .Draws}}max(seq), min(due_at){{else}}NULL, NULL{{end}} {{template "totals times" "count(*)"}}
+FROM changed HAVING count(*) > 0
+RETURNING ARRAY(SELECT array_position($ids, id) - 1 FROM changed), {{if .Draws}}{{template "announce"}}{{else}}NULL{{end}}
 {{end}}
 
 -- A whole exchange. It ends runs whose ids are all in the state $state and so leave no row. It claims

@@ -4,8 +4,8 @@
 -- ARGV: sender, call number, batch size, lease, default timeout, MaxDead or 0, the
 -- latest end of a lease to take back (0 for none), items wanted, the lost leases
 -- that make a suspect (0 for none), suspects wanted, and then for each outcome
--- an id, its token and the outcome. That is the operation and, for some, a wait, the next
--- attempt or a dead-letter key, and the error's text.
+-- an id, its token and the outcome. That is the operation and, for some, a wait or the next
+-- planned time, the next attempt or a dead-letter key, and the error's text.
 --
 -- Returns the time, the wait until an item may be due and that until a lease
 -- ends (each -1 for none), the number of leases taken back, 1 if a suspect was
@@ -41,8 +41,9 @@ local function settleAll()
     if #outcome > 1 then
       _, wait, data, reasonAt = struct.unpack('>BdBc0', outcome)
     end
+    local op, reason = string.byte(outcome), reasonAt and string.sub(outcome, reasonAt)
     owner = ownerIf(id, ARGV[i + 1], owner)
-    stored[n] = owner and perform(string.byte(outcome), id, owner, now + wait, data, reasonAt and string.sub(outcome, reasonAt)) == DONE and '1' or '0'
+    stored[n] = owner and perform(op, id, owner, op % 4 == IN_SERIES and wait or now + wait, data, reason) == DONE and '1' or '0'
     if bytesRead >= MAX_BYTES then
       break
     end

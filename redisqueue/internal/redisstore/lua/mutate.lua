@@ -17,7 +17,13 @@ end
 local room = maxPending > 0 and maxPending - redis.call('HLEN', ITEMS) or math.huge
 
 local function write(op, id, isLimited, due, record)
-  return perform(isLimited and pendingAdded >= room and op + 1 or op, id, get(OWNERS, id), due, record)
+  return perform(isLimited and pendingAdded >= room and op + FULL or op, id, get(OWNERS, id), due, record)
+end
+
+local function repeatWrite(op, id, isLimited, due, record)
+  local stored = asRecord(get(ITEMS, id) or get(RUNNING, id))
+  local _, _, rule = seriesOf(record)
+  return write(stored and select(3, seriesOf(stored)) == rule and op + IN_SERIES or op, id, isLimited, due, record)
 end
 
 local function deleteLetter(key)
@@ -39,8 +45,17 @@ local function requeue(key)
     return NOT_FOUND
   end
   local record = asRecord(string.sub(letter, recordAt))
-  record = struct.pack(HEAD, string.byte(record), 0, 0, 0) .. '\0\0\0\0\0\0\0\1' .. string.sub(record, TIMEOUT_AT)
-  local result = write(REQUEUE, id, true, now, record)
+  local op, body, planned, _, rule, topicAt = RERUN, string.sub(record, TIMEOUT_AT), seriesOf(record)
+  if rule then
+    body = string.sub(record, TIMEOUT_AT, PLANNED_AT - 1) .. struct.pack('>ddI2', planned, math.huge, 0) .. string.sub(record, topicAt)
+    local series = asRecord(get(ITEMS, id))
+    local itsPlanned, resumes, itsRule = seriesOf(series or record)
+    if series and rule ~= '' and itsRule == rule and resumes == math.huge and string.sub(series, BODY_AT, TIMEOUT_AT - 1) == FIRST_ATTEMPT
+        and math.min(itsPlanned, (struct.unpack('>d', series, 2))) > now then
+      op = op + IN_SERIES
+    end
+  end
+  local result = write(op, id, true, now, struct.pack(HEAD, string.byte(record), 0, 0, 0) .. FIRST_ATTEMPT .. body)
   return result == DONE and deleteLetter(key) or result
 end
 
@@ -70,8 +85,8 @@ for i = 4, #ARGV, 3 do
   local kind, flags, lane, time, op = struct.unpack('>c1BBdB', ARGV[i])
   local id, due = ARGV[i + 1], time + flags % 2 * now
   local result
-  if kind == 's' then
-    result = write(op, id, flags >= LIMITED, due, struct.pack(HEAD, lane, 0, 0, 0) .. ARGV[i + 2])
+  if kind == 's' or kind == 'e' then
+    result = (kind == 's' and write or repeatWrite)(op, id, flags >= LIMITED, due, struct.pack(HEAD, lane, 0, 0, 0) .. ARGV[i + 2])
   elseif kind == 'w' then
     result = write(op, id, false, due)
   elseif kind == 'q' then

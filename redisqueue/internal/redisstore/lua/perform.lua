@@ -8,9 +8,10 @@
 local DONE, NOT_FOUND = 0, 3
 local NONE, STORED, CLAIMED, WRITTEN = 0, 1, 2, 3
 local NO_RUN, LIVE, CANCELED, SETTLED = 0, 1, 2, 4
-local RUN_LETTERS = 'lcrh' -- how an owner starts, for each state from LIVE on
+local RUN_LETTERS = 'lcrh-w' -- how an owner starts, for each state from LIVE on
+local FULL, IN_SERIES = 1, 2 -- add to an operation
 
-local NO_MEMORY = 9
+local NO_MEMORY, FIRST_ATTEMPT = 9, '\0\0\0\0\0\0\0\1'
 local cleared = tonumber(meta[3]) or 0
 local pendingAdded, buried, anyTimeouts = 0, false, nil
 
@@ -23,7 +24,7 @@ end
 -- reads as canceled.
 local function runOf(owner)
   local letter, number = struct.unpack('>c1d', owner)
-  if letter == 'l' then
+  if letter == 'l' or letter == 'a' then
     return number <= cleared and CANCELED or LIVE
   end
   return string.find(RUN_LETTERS, letter, 1, true) or CANCELED
@@ -39,6 +40,9 @@ local function storeRun(id, owner, run, nextRun)
       stage(TIMEOUTS, id, false)
     end
   end
+  if string.sub(owner, 1, 1) == 'a' then
+    stage(AMENDED, id, false)
+  end
   if nextRun == NO_RUN then
     stage(OWNERS, id, false)
     stage(LEASES, id, false)
@@ -47,20 +51,44 @@ local function storeRun(id, owner, run, nextRun)
   end
 end
 
+-- Returns the record of a series with the priority, timeout, topic and value of another.
+local function amended(record, by)
+  local sub = string.sub
+  return sub(by, 1, 1) .. sub(record, 2, TIMEOUT_AT - 1) .. sub(by, TIMEOUT_AT, PLANNED_AT - 1) ..
+    sub(record, PLANNED_AT, RULE_AT - 1) .. sub(by, RULE_AT)
+end
+
+local function replanned(record, planned, resumes)
+  return string.sub(record, 1, PLANNED_AT - 1) .. struct.pack('>dd', planned, resumes) .. string.sub(record, RULE_AT)
+end
+
 -- Returns the result. owner is false if the id has no run. The operation may bring a due
--- time, and as data a record for Schedule, the next attempt for Retry and Snooze, or the
+-- time, and as data a record for a write, the next attempt for Retry and Snooze, or the
 -- key and the error's text for a dead letter.
 local function perform(op, id, owner, due, data, reason)
   local run = owner and runOf(owner) or NO_RUN
   local old = run ~= LIVE and asRecord(get(ITEMS, id)) -- nothing is pending beside a live run
-  local at = 7 * (op * STATES + 2 * run + (old and 1 or 0))
-  local result, source, nextRun, moved, dies, lostLease, counted = string.byte(EFFECTS, at + 1, at + 7)
-  if source == WRITTEN and OUT_OF_MEMORY then
+  local at = 9 * (op * STATES + 2 * run + (old and 1 or 0))
+  local result, source, nextRun, brings, moved, plans, dies, lostLease, counted = string.byte(EFFECTS, at + 1, at + 9)
+  if brings == 1 and OUT_OF_MEMORY then
     return NO_MEMORY
   end
   totals[counted] = (totals[counted] or 0) + 1
 
   local record = source == STORED and old or source == WRITTEN and data or source == CLAIMED and asRecord(get(RUNNING, id))
+  if record and source == CLAIMED and string.sub(owner, 1, 1) == 'a' then
+    record = amended(record, get(AMENDED, id) or record)
+  elseif brings == 1 and source == STORED then
+    record = amended(record, data)
+  elseif brings == 1 and source == NONE then
+    stage(AMENDED, id, data)
+    stage(OWNERS, id, 'a' .. string.sub(owner, 2))
+  end
+  if record and plans == 1 and source == STORED then
+    record = replanned(record, seriesOf(data), (seriesOf(record)))
+  elseif record and plans == 1 then
+    record = replanned(record, due, math.huge)
+  end
   if dies == 1 then
     local letter = struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #reason) .. reason
     stage(LETTERS, data, letter .. asRecord(get(RUNNING, id) or ''))
@@ -70,7 +98,7 @@ local function perform(op, id, owner, due, data, reason)
   if nextRun ~= run then
     storeRun(id, owner, run, nextRun)
   end
-  if source == STORED and moved == 0 and (run == NO_RUN) == (nextRun == NO_RUN) then
+  if source == STORED and brings + moved == 0 and (run == NO_RUN) == (nextRun == NO_RUN) then
     return result
   end
 
@@ -83,7 +111,7 @@ local function perform(op, id, owner, due, data, reason)
     local lane, oldDue, number, lost = struct.unpack(HEAD, record)
     local body = string.sub(record, BODY_AT)
     if moved == 1 and source == CLAIMED then
-      lost, body = 0, data .. string.sub(record, TIMEOUT_AT)
+      lost, body = 0, (plans == 1 and FIRST_ATTEMPT or data) .. string.sub(record, TIMEOUT_AT)
     elseif moved == 0 then
       due = oldDue
     end

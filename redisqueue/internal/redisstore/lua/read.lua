@@ -19,6 +19,14 @@ end
 
 -- Positions in a record.
 local LOST_AT, BODY_AT, TIMEOUT_AT, SHORTEST_RECORD = 18, 22, 30, 41
+local FLAG_AT, PLANNED_AT, RULE_AT = 38, 42, 58
+
+-- Returns the planned time, the time to resume at and the rule, or nothing for a plain record.
+local function seriesOf(record)
+  if string.byte(record, FLAG_AT) >= 128 then
+    return select(2, pcall(struct.unpack, '>ddI2c0', record, PLANNED_AT))
+  end
+end
 
 -- Bytes that are no record become the value of one with sequence number and
 -- attempt zero. So they end as a dead letter and do not block the queue.
