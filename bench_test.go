@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 const benchItems = 1_000_000
@@ -231,4 +232,36 @@ func BenchmarkRestore(b *testing.B) {
 		q.Pause()
 		q.inRounds(func(int) {}, func(n int) { require.NoError(b, q.Restore(items[:n])) })
 	})
+}
+
+// BenchmarkRun compares single items with monthly series, each of which has its own anchor.
+func BenchmarkRun(b *testing.B) {
+	for _, kind := range []string{"single", "series"} {
+		b.Run(kind, func(b *testing.B) {
+			q, bytes := newBenchQueue(b), 0.0
+			q.inRounds(func(n int) {
+				items := overdueItems(n, fixedDelay)
+				for i := 0; i < n && kind == "series"; i++ {
+					items[i].Repeat, _ = repeat.Monthly(items[i].DueAt, time.UTC) // both are valid
+				}
+				q.Pause()
+				before := heapBytes()
+				require.NoError(b, q.Restore(items))
+				bytes = (heapBytes() - before) / float64(n)
+				runtime.KeepAlive(items)
+			}, func(int) {
+				q.Resume()
+				require.NoError(b, q.WaitIdle(b.Context()))
+			})
+			require.EqualValues(b, b.N, q.Stats().Succeeded)
+			b.ReportMetric(bytes, "B/item")
+		})
+	}
+}
+
+func heapBytes() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
 }

@@ -14,6 +14,7 @@
 //   - A worker is a goroutine that claims a due item, which takes it out of the pending
 //     ones, and calls the handler. The hooks are [Options.OnError] and [Options.OnDead].
 //   - A write is a call that adds or changes an item. Canceling is not a write.
+//   - A series is an item that comes back by a rule: see [DelayQueue.Repeat].
 //   - Scheduling an id while it runs adds a successor: a pending item with the same id,
 //     which cannot start before the running one has ended.
 //

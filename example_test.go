@@ -11,6 +11,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 // check stands in for a program's error handling.
@@ -435,4 +436,23 @@ func ExampleScheduler() {
 	check(q.Advance(ctx, time.Hour))
 	check(q.Close())
 	// Output: remind:41
+}
+
+// A job runs every hour until it is canceled.
+func ExampleDelayQueue_Repeat() {
+	ctx, clk := context.Background(), clock.NewMock()
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[string]) error {
+		fmt.Println(item.Value, "at", item.PlannedAt.UTC().Format(time.Kitchen))
+		return nil
+	}, &delayqueue.Options[string]{Clock: clk})
+	check(err)
+
+	check(q.Repeat("cleanup", "cleaning up", repeat.Every(time.Hour)))
+	check(q.Advance(ctx, 2*time.Hour))
+	q.Cancel("cleanup")
+	check(q.Advance(ctx, 2*time.Hour))
+	check(q.Close())
+	// Output:
+	// cleaning up at 1:00AM
+	// cleaning up at 2:00AM
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/delayqueue/delayqueue/dashboard"
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 func TestNewRefusesBadQueuesAndNames(t *testing.T) {
@@ -131,6 +132,23 @@ func (silent) Pause(ctx context.Context) error {
 }
 
 // The bubble also fails the test if a goroutine outlives it.
+func TestARepeatingItemShowsItsRuleAndPlannedTime(t *testing.T) {
+	s := idleSite(t, nil)
+	anchor := time.Date(2100, 1, 31, 9, 0, 0, 0, time.UTC)
+	monthly := queuetest.Must(repeat.Monthly(anchor, time.UTC))(t)
+	require.NoError(t, s.queue.Repeat("renew", "", monthly))
+	require.NoError(t, s.queue.Reschedule("renew", time.Hour))
+	require.NoError(t, s.queue.Schedule("once", "", time.Hour))
+
+	series, single := s.lookUp("renew").Lookup.Pending, s.lookUp("once").Lookup.Pending
+	assert.Equal(t, monthly.String(), series.Rule)
+	assert.Equal(t, "2100-02-28T09:00:00Z", series.Planned.At)
+	assert.Empty(t, single.Rule)
+	assert.Nil(t, single.Planned)
+	assert.Contains(t, s.html(), monthly.String())
+	assert.Contains(t, s.html(), "2100-02-28 09:00:00 UTC")
+}
+
 func TestAStoreThatIsDownShowsAsSuchBesideTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := idleSite(t, nil)

@@ -36,9 +36,9 @@ type answer struct {
 }
 
 type row struct {
-	ID, Topic, Value  string
-	Priority, Attempt int
-	Due, Started      *struct {
+	ID, Topic, Value, Rule string
+	Priority, Attempt      int
+	Due, Planned, Started  *struct {
 		At      string
 		FromNow float64 `json:"seconds_from_now"`
 	}

@@ -29,7 +29,10 @@ func (q typed[T]) fillLists(ctx context.Context, view *queueView, showValues boo
 func (q typed[T]) row(it delayqueue.Item[T], decoded bool) row {
 	r := row{
 		ID: showID(it.ID), Topic: showTopic(it.Topic), Priority: int(it.Priority), Attempt: it.Attempt,
-		Due: momentOf(it.DueAt), Undecodable: !decoded,
+		Due: momentOf(it.DueAt), Rule: it.Repeat.String(), Undecodable: !decoded,
+	}
+	if !it.PlannedAt.IsZero() {
+		r.Planned = momentOf(it.PlannedAt)
 	}
 	if decoded && q.showValues {
 		r.Value = showValue(it.Value, q.stored == nil)
@@ -137,5 +140,5 @@ func momentOf(t time.Time) *moment {
 	// Unix seconds, since a Duration ends at 292 years.
 	now := time.Now()
 	fromNow := float64(t.Unix()-now.Unix()) + float64(t.Nanosecond()-now.Nanosecond())/1e9
-	return &moment{At: t.UTC().Format(time.RFC3339Nano), FromNow: seconds(fromNow)}
+	return &moment{At: t.UTC().Format(time.RFC3339Nano), FromNow: seconds(fromNow), Text: t.UTC().Format("2006-01-02 15:04:05 MST")}
 }

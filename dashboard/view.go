@@ -85,6 +85,8 @@ type row struct {
 	Priority    int     `json:"priority"`
 	Attempt     int     `json:"attempt"`
 	Due         *moment `json:"due"`
+	Rule        string  `json:"rule,omitempty"`
+	Planned     *moment `json:"planned,omitempty"`
 	Value       string  `json:"value,omitempty"`
 	Undecodable bool    `json:"undecodable,omitempty"`
 
@@ -98,6 +100,8 @@ type row struct {
 type moment struct {
 	At      string  `json:"at"`
 	FromNow seconds `json:"seconds_from_now"`
+
+	Text string `json:"-"` // for people, to the second
 }
 
 // button is a form for one change.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -30,7 +31,8 @@ var errPanic = errors.New("the handler panicked")
 // goes on to the queue.
 //
 // Each span starts a trace of its own, as an item may run long after the request that
-// scheduled it. If T is a [Traced], the span links to the span of that request.
+// scheduled it. If T is a [Traced], the span links to the span of that request. The span of a
+// repeating item has its rule in delayqueue.repeat, and its planned time in delayqueue.planned_at.
 func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (delayqueue.Handler[T], error) {
 	switch {
 	case queue == "":
@@ -57,6 +59,10 @@ func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (de
 			trace.WithLinks(linksOf(&item.Value)...),
 			trace.WithAttributes(append(common, topic,
 				attribute.String("messaging.message.id", valid(item.ID)), attribute.Int("delayqueue.attempt", item.Attempt))...))
+		if !item.PlannedAt.IsZero() {
+			span.SetAttributes(attribute.String("delayqueue.repeat", item.Repeat.String()),
+				attribute.String("delayqueue.planned_at", item.PlannedAt.UTC().Format(time.RFC3339Nano)))
+		}
 		started := o.Clock.Now()
 
 		err = errPanic // unless the handler returns

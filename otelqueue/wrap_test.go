@@ -22,6 +22,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/otelqueue"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 type item = delayqueue.Item[string]
@@ -96,6 +97,21 @@ func TestAStopIsNoFailureAndATimeoutIs(t *testing.T) {
 	spans := s.spans.Ended()
 	assert.Contains(t, spans[0].Attributes(), attribute.String("delayqueue.outcome", "interrupted"))
 	assert.Equal(t, []codes.Code{codes.Unset, codes.Error}, []codes.Code{spans[0].Status().Code, spans[1].Status().Code})
+}
+
+func TestOnlyTheSpanOfARepeatingItemHasARuleAndAPlannedTime(t *testing.T) {
+	s := newSDK()
+	handler := queuetest.Must(otelqueue.Wrap("orders", queuetest.Succeed, s.opts))(t)
+	hourly, planned := repeat.Every(time.Hour), time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+
+	require.NoError(t, handler(t.Context(), item{Repeat: hourly, PlannedAt: planned, DueAt: planned.Add(time.Minute)}))
+	require.NoError(t, handler(t.Context(), item{DueAt: planned}))
+
+	series, single := s.spans.Ended()[0].Attributes(), s.spans.Ended()[1].Attributes()
+	assert.Subset(t, series, []attribute.KeyValue{
+		attribute.String("delayqueue.repeat", hourly.String()), attribute.String("delayqueue.planned_at", "2030-01-02T03:04:05Z"),
+	})
+	assert.Len(t, single, len(series)-2)
 }
 
 func TestOmitTopicLeavesOneSeries(t *testing.T) {

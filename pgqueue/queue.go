@@ -21,7 +21,7 @@ var files embed.FS
 // Migrations has the numbered .sql files that create and upgrade the queue's tables. [Open]
 // runs them by default, so only teams with migrations of their own need them. Each may be
 // run again, and also after Open has run it.
-var Migrations fs.FS = builtIn
+var Migrations fs.FS = builtIn //nolint:revive // the type is there for the reader of the documentation
 
 var builtIn, _ = fs.Sub(files, "migrations") // the name is valid
 

@@ -73,6 +73,7 @@ func (b *bench) workloads() []workload {
 		{"drain/256", wide, b.compared(drain("Drain with Concurrency 256", b.due))},
 		{"lateness", options{}, b.compared(b.lateness)},
 		{"memory", options{}, b.compared(b.memory)},
+		{"series", options{}, b.series},
 		{"idle", options{PollInterval: b.pollPeriod}, b.alone(b.idle)},
 		{"scripts", wide, b.alone(b.longestScripts)},
 	}
@@ -130,6 +131,15 @@ func (b *bench) compared(measure measurement) func(context.Context, queue) error
 			return measure(ctx, contenders[column])
 		})
 	}
+}
+
+func (b *bench) series(ctx context.Context, q queue) error {
+	return b.report.Compare(fmt.Sprint(b.backlog, " due"), harness.SeriesColumns, 1, func(column int) (figures, error) {
+		if err := b.client.FlushAll(ctx).Err(); err != nil {
+			return nil, err
+		}
+		return harness.Series(ctx, q.Queue.Queue, column, b.backlog, 10*b.pollPeriod, b.usedMemory)
+	})
 }
 
 // alone measures redisqueue once, on an empty server.

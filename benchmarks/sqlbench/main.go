@@ -51,6 +51,7 @@ var commonWorkloads = []workload{
 	{"timers", compared(latenessOfTimers)},
 	{"neighbor", compared(ordersDuringDrain)},
 	{"size", compared(diskSpace)},
+	{"series", series},
 	{"scale", scale},
 	{"processes", processes},
 }

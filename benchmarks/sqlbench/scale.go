@@ -133,3 +133,13 @@ func processes(ctx context.Context, b *bench) error {
 		return figures{drainFigure(all)}, nil
 	})
 }
+
+func series(ctx context.Context, b *bench) error {
+	return b.report.Compare(fmt.Sprint(b.backlog, " due"), harness.SeriesColumns, 1, func(column int) (got figures, err error) {
+		err = b.withOurs(ctx, func(q *ours, _ string) (err error) {
+			got, err = harness.Series(ctx, q.Queue, column, b.backlog, b.period, q.bytes)
+			return err
+		})
+		return got, err
+	})
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 func TestByDefaultAnHoursOutageLosesNothing(t *testing.T) {
@@ -170,5 +171,18 @@ func TestABlockedLogHoldsUpNeitherTheTimerNorClose(t *testing.T) {
 		finish(errBoom) // whose line blocks its worker
 		finish(errBoom) // whose line waits for the next second
 		require.NoError(t, f.Close())
+	})
+}
+
+func TestSkippedTimesAreLoggedOnceAMinute(t *testing.T) {
+	opts, log := loggingTo(options{})
+	onSystemClock(t, opts, func(t *testing.T, f *fixture) {
+		f.outcome = func(context.Context, item) error { time.Sleep(25 * time.Second); return nil }
+		require.NoError(t, f.Repeat("slow", "", repeat.Every(10*time.Second)))
+		time.Sleep(2 * time.Minute) // the runs end after 35, 65 and 95 seconds
+		synctest.Wait()
+		assert.Regexp(t, `^.*skips.*id=slow.*runs=1\n.*skips.*runs=2\n$`, log.String())
+		f.Cancel("slow")
+		require.NoError(t, f.WaitIdle(t.Context()))
 	})
 }

@@ -199,12 +199,13 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 			op := brought{item{ID: id, Value: step, DueAt: m.now.Add(time.Duration(random.IntN(2))), Attempt: 1}, s.places}
 			var asked record.Op
 			var want record.Result
-			if repeats {
+			switch {
+			case repeats:
 				op.Repeat = repeat.Every(time.Duration(1+random.IntN(2)) * time.Millisecond)
 				asked, want = modelRepeat(m, s.rows[id], &op.item)
-			} else if writes {
+			case writes:
 				asked, want = modelWrite(m, random, op.item)
-			} else {
+			default:
 				if r := m.runOf(id); r != nil {
 					op.Attempt = r.Attempt
 				}
