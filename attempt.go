@@ -26,7 +26,8 @@ type attempt[T any] struct {
 	stop      context.CancelFunc // nil if there is no timeout
 	timeUpAt  time.Duration      // the timeout's end, in monotonic time
 	err       error
-	amended   *T // if not nil, the value that the item of a series comes back with
+	amended   *T   // if not nil, the value that the item of a series comes back with
+	moved     bool // an Update has said when it comes back, which stored has
 
 	// parked is the key of the pending item that may not start until this attempt ends, or the
 	// zero key. That item is a successor or this item's own retry, and it may have been
@@ -61,7 +62,7 @@ func (q *DelayQueue[T]) beginLocked(a *attempt[T], now instant) {
 	q.workers.stalledAt = after(now, rules.StallAfter)
 	a.claim, a.startedAt = q.workers.claims, now
 	a.ctx, a.stop, a.err = q.ctx, nil, nil
-	a.parked, a.ended, a.settled, a.amended = table.Key{}, notEnded, false, nil
+	a.parked, a.ended, a.settled, a.amended, a.moved = table.Key{}, notEnded, false, nil, false
 	if timeout := cmp.Or(a.item.Timeout, q.opts.Timeout); timeout > 0 {
 		a.timeUpAt = time.Duration(after(instant(q.time.elapsed()), timeout))
 		a.ctx, a.stop = q.time.withTimeout(q.ctx, timeout)
@@ -131,7 +132,9 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 			a.stored.Attempt++
 			q.counts.Retried++
 		}
-		a.stored.Place = backlog.Place{Due: deadline{Instant: after(q.time.now(), decision.Wait)}}
+		if !a.moved {
+			a.stored.Place = backlog.Place{Due: deadline{Instant: after(q.time.now(), decision.Wait)}}
+		}
 		q.requeueLocked(a)
 		return true
 	}

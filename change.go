@@ -74,7 +74,8 @@ func (q *DelayQueue[T]) Cancel(id string) bool {
 // CancelFunc cancels, in one step, every item for which match returns true, and returns how
 // many of those were pending. It asks once about each pending and each running item, in no
 // set order. A running item that matches goes on, but will not be retried or snoozed. If an
-// id is both running and pending, match is asked about each of the two items.
+// id is both running and pending, match is asked about each of the two items. It sees a running series
+// with the changes that Repeat and Update have made.
 //
 // match runs under the queue's lock, so it must be quick and must not call the queue. Other
 // calls wait until it has seen every item. If match panics or is nil, the caller gets a
@@ -89,7 +90,11 @@ func (q *DelayQueue[T]) CancelFunc(match func(Item[T]) bool) int {
 
 	var running []*attempt[T]
 	for a := range q.attempts.all {
-		if a.isRunning() && match(a.item) {
+		item := a.item
+		if a.hasLiveSeries() {
+			item = a.comingBack(q.time.calendar)
+		}
+		if a.isRunning() && match(item) {
 			running = append(running, a)
 		}
 	}
@@ -131,7 +136,8 @@ func (q *DelayQueue[T]) Clear() int {
 // may give [ErrFull], and it ends the retries of a running item.
 //
 // Update also finds a series while it runs, and changes what that comes back as. Given another
-// DueAt, the series' next run is due then. A zero Repeat in next keeps a series' rule and PlannedAt.
+// DueAt, its next start is due then, whether that is a retry or the next run. A zero Repeat in next
+// keeps a series' rule and PlannedAt, and so does an equal rule with a zero PlannedAt.
 //
 // Every field of next is checked and stored, and Attempt 0 means 1. Its ID must be empty or
 // id. If id is invalid or the queue is closed, change is not called. A call that fails
@@ -160,7 +166,7 @@ func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, runnin
 		q.time.sync()
 		old = q.itemLocked(slot)
 	} else if a.hasLiveSeries() {
-		old.fill(&a.stored, a.nextValue(), q.time.calendar)
+		old = a.comingBack(q.time.calendar)
 	}
 	next, store := change(old, found || a.hasLiveSeries(), a.isRunning())
 	if !store {
@@ -170,17 +176,19 @@ func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, runnin
 	if next.ID != "" && next.ID != id {
 		return fmt.Errorf("%w: Update of %.64q returned an item with the id %.64q; leave ID as it is", ErrInvalidID, id, next.ID)
 	}
-	if next.ID = id; next.Repeat.IsZero() && !old.Repeat.IsZero() {
-		next.Repeat, next.PlannedAt = old.Repeat, old.PlannedAt
-	}
+	next.ID = id
+	next.keepSeries(&old)
 	now := q.time.sync()
 	if err := next.check(q.time.timeOf(deadline{Instant: now})); err != nil {
 		return err
 	}
-	if a.hasLiveSeries() && q.updateRunningLocked(a, &old, &next) {
+	item := next.stored(rules.Traits{Attempt: 1}, q.time.calendar)
+	if a.hasLiveSeries() && next.PlannedAt.Equal(old.PlannedAt) {
+		if a.amend(&item, next.Value); !next.DueAt.Equal(old.DueAt) {
+			a.stored.Place, a.moved = item.Place, true
+		}
 		return nil
 	}
-	item := next.stored(rules.Traits{Attempt: 1}, q.time.calendar)
 	if found {
 		if next.DueAt.Equal(old.DueAt) {
 			var before backlog.Item

@@ -52,6 +52,10 @@ type Item[T any] struct {
 	// only DueAt, so ID and PlannedAt make an idempotency key. It is zero for a single item, unless
 	// that is a requeued run of a series that has ended.
 	PlannedAt time.Time `json:",omitzero"`
+
+	// ResumesAt is set only while a series runs a requeued dead letter. It is the planned time
+	// that the series then goes back to.
+	ResumesAt time.Time `json:",omitzero"`
 }
 
 func (i *Item[T]) traits() rules.Traits {
@@ -63,9 +67,9 @@ func (i *Item[T]) fill(stored *backlog.Item, value *T, calendar calendar) {
 	i.ID, i.Value, i.DueAt = stored.Key.ID, *value, calendar.timeOf(stored.Due)
 	i.Topic, i.Priority, i.Timeout, i.Attempt = stored.Topic, Priority(stored.Priority), stored.Timeout, stored.Attempt
 	if stored.Series != nil {
-		i.Repeat, i.PlannedAt = stored.Series.Rule, stored.Series.PlannedAt
+		i.Repeat, i.PlannedAt, i.ResumesAt = stored.Series.Rule, stored.Series.PlannedAt, stored.Series.ResumesAt
 	} else if !i.PlannedAt.IsZero() { // a worker fills the same Item again and again
-		i.Repeat, i.PlannedAt = repeat.Rule{}, time.Time{}
+		i.Repeat, i.PlannedAt, i.ResumesAt = repeat.Rule{}, time.Time{}, time.Time{}
 	}
 }
 
@@ -73,13 +77,13 @@ func (i *Item[T]) fill(stored *backlog.Item, value *T, calendar calendar) {
 func (i *Item[T]) stored(defaults rules.Traits, calendar calendar) backlog.Item {
 	return backlog.Item{
 		Key: table.KeyOf(i.ID), Place: backlog.Place{Due: calendar.deadlineOf(i.DueAt)}, Traits: i.traits().Or(defaults),
-		Series: seriesOf(i.Repeat, i.PlannedAt, i.DueAt, calendar),
+		Series: i.series(calendar),
 	}
 }
 
 // check refuses an item that may not be stored at the time now.
 func (i *Item[T]) check(now time.Time) error {
-	return cmp.Or(rules.CheckID(i.ID), rules.CheckTime(i.DueAt, now), i.traits().Check(), rules.CheckSeries(i.Repeat, i.PlannedAt, now))
+	return cmp.Or(rules.CheckID(i.ID), rules.CheckTime(i.DueAt, now), i.traits().Check(), rules.CheckSeries(i.Repeat, i.PlannedAt, i.ResumesAt, now))
 }
 
 // Priority decides which of the due items starts first. It never makes an item

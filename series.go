@@ -2,7 +2,6 @@ package delayqueue
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/rules"
@@ -80,44 +79,49 @@ func (a *attempt[T]) amend(item *backlog.Item, value T) {
 // nextValue returns the value that the attempt's item comes back with.
 func (a *attempt[T]) nextValue() *T { return cmp.Or(a.amended, &a.item.Value) }
 
-// updateRunningLocked stores what an Update has made of a running series, which it was shown
-// as old. It reports false if that is a successor instead, because it has another time.
-func (q *DelayQueue[T]) updateRunningLocked(a *attempt[T], old, next *Item[T]) bool {
-	if !cmp.Or(next.PlannedAt, next.DueAt).Equal(old.PlannedAt) {
-		return false
+// comingBack returns the item of a running series as it has been amended.
+func (a *attempt[T]) comingBack(calendar calendar) (item Item[T]) {
+	item.fill(&a.stored, a.nextValue(), calendar)
+	return item
+}
+
+// keepSeries completes what an Update has made of old, unless that names another rule or planned time.
+func (i *Item[T]) keepSeries(old *Item[T]) {
+	if !old.Repeat.IsZero() && (i.Repeat.IsZero() || i.Repeat == old.Repeat && i.PlannedAt.IsZero()) {
+		i.Repeat, i.PlannedAt, i.ResumesAt = old.Repeat, old.PlannedAt, old.ResumesAt
 	}
-	if !next.DueAt.Equal(old.DueAt) { // the planned time that is running must not run twice
-		next.PlannedAt, _ = rules.Following(next.Repeat, old.PlannedAt, q.time.timeOf(deadline{Instant: q.time.now()}))
-		next.Attempt = 1
-		return false
-	}
-	item := next.stored(rules.Traits{Attempt: 1}, q.time.calendar)
-	a.amend(&item, next.Value)
-	return true
 }
 
 // planNextLocked makes the item of a series pending for its next time. The argument a is the
 // attempt that has just ended it, or nil.
 func (q *DelayQueue[T]) planNextLocked(item *backlog.Item, value *T, a *attempt[T]) {
 	ran := item.Series
-	next, skips := rules.Following(ran.Rule, ran.PlannedAt, q.time.timeOf(deadline{Instant: q.time.sync()}))
+	next, skips := rules.Following(ran.Rule, ran.PlannedAt, ran.ResumesAt, q.time.timeOf(deadline{Instant: q.time.sync()}))
 	if skips {
 		if write := q.skipLog.Add(item.Key.ID, ran.PlannedAt, next); write != nil {
 			go write(orDefault(q.opts.Logger)) // the log may be slow, or call the queue
 		}
 	}
-	item.Place, item.Attempt = backlog.Place{Due: q.time.deadlineOf(next)}, 1
-	item.Series = &table.Series{Rule: ran.Rule, PlannedAt: q.time.timeOf(item.Due)}
+	planned := q.time.deadlineOf(next)
+	if a == nil || !a.moved {
+		item.Place = backlog.Place{Due: planned}
+	}
+	item.Attempt, item.Series = 1, &table.Series{Rule: ran.Rule, PlannedAt: q.time.timeOf(planned)}
 	q.counts.Scheduled++
 	q.pushLocked(item, value, table.None, a)
 }
 
-// seriesOf returns the part of an item that the heap keeps only for some, or nil.
-func seriesOf(rule repeat.Rule, plannedAt, dueAt time.Time, calendar calendar) *table.Series {
-	if plannedAt.IsZero() && rule.IsZero() {
+// series returns the part of i that the heap keeps only for some items, or nil.
+func (i *Item[T]) series(calendar calendar) *table.Series {
+	if i.PlannedAt.IsZero() && i.Repeat.IsZero() {
 		return nil
-	} else if plannedAt.IsZero() {
-		plannedAt = dueAt
 	}
-	return &table.Series{Rule: rule, PlannedAt: calendar.timeOf(calendar.deadlineOf(plannedAt))}
+	s := &table.Series{Rule: i.Repeat, PlannedAt: i.PlannedAt}
+	if i.PlannedAt.IsZero() {
+		s.PlannedAt = i.DueAt
+	}
+	if s.PlannedAt = calendar.timeOf(calendar.deadlineOf(s.PlannedAt)); !i.ResumesAt.IsZero() {
+		s.ResumesAt = calendar.timeOf(calendar.deadlineOf(i.ResumesAt))
+	}
+	return s
 }

@@ -72,6 +72,7 @@ func (q *Queue[T]) decodeLetter(stored store.Letter) (DeadLetter[T], error) {
 	if stored.Damage != nil {
 		return letter, q.pkg.errorf("dead letter %.64q: %w; remove it with DeleteDead", stored.Key, stored.Damage)
 	}
+	stored.Item.ResumesAt = time.Time{}         // the series has gone back to it
 	stored.Item.Value = bytes.Clone(letter.Raw) // the codec may keep or change it
 	letter.Item, _ = q.decode(stored.Item)      // being undecodable is one way to die
 	letter.Error, letter.At = stored.Reason, stored.At

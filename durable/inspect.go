@@ -127,12 +127,13 @@ func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], er
 func withoutValue[T any](stored store.Item) (item delayqueue.Item[T], err error) {
 	item = delayqueue.Item[T]{
 		ID: stored.ID, DueAt: stored.DueAt, Topic: stored.Topic, Priority: delayqueue.Priority(stored.Priority),
-		Timeout: stored.Timeout, Attempt: stored.Attempt, PlannedAt: stored.PlannedAt,
+		Timeout: stored.Timeout, Attempt: stored.Attempt, PlannedAt: stored.PlannedAt, ResumesAt: stored.ResumesAt,
 	}
 	if stored.Rule != "" {
 		var rule repeat.Rule
-		err = rule.UnmarshalText([]byte(stored.Rule))
-		item.Repeat = rule
+		if err = rule.UnmarshalText([]byte(stored.Rule)); err == nil {
+			item.Repeat, err = rule, rules.CheckRule(rule)
+		}
 	}
 	return item, err
 }

@@ -105,10 +105,10 @@ func (q *Queue[T]) Restore(ctx context.Context, items []delayqueue.Item[T], opts
 func (q *Queue[T]) restoring(item *delayqueue.Item[T], settings rules.Settings, now time.Time) (store.Write, error) {
 	traits := rules.Traits{Topic: item.Topic, Priority: int(item.Priority), Timeout: item.Timeout, Attempt: item.Attempt}
 	w, err := dueAt(item.ID, item.DueAt, now)
-	if err := cmp.Or(err, traits.Check(), rules.CheckSeries(item.Repeat, item.PlannedAt, now)); err != nil {
+	if err := cmp.Or(err, traits.Check(), rules.CheckSeries(item.Repeat, item.PlannedAt, item.ResumesAt, now)); err != nil {
 		return store.Write{}, err
 	}
-	w.IgnoreMaxPending, w.Item.Rule, w.Item.PlannedAt = true, item.Repeat.String(), item.PlannedAt
+	w.IgnoreMaxPending, w.Item.Rule, w.Item.PlannedAt, w.Item.ResumesAt = true, item.Repeat.String(), item.PlannedAt, item.ResumesAt
 	if w.Item.Rule != "" && item.PlannedAt.IsZero() {
 		w.Item.PlannedAt = item.DueAt
 	}

@@ -97,13 +97,10 @@ type series struct {
 
 // next returns the planned time that follows the run, or zero if s is nil.
 func (s *series) next() (next time.Time, skips bool) {
-	switch {
-	case s == nil:
+	if s == nil {
 		return time.Time{}, false
-	case !s.resumesAt.IsZero():
-		return s.resumesAt, false
 	}
-	return rules.Following(s.rule, s.plannedAt, s.now())
+	return rules.Following(s.rule, s.plannedAt, s.resumesAt, s.now())
 }
 
 // seriesOf returns nil for an item that does not repeat. The queue's clock showed claimedAt

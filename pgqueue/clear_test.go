@@ -1,8 +1,10 @@
 package pgqueue_test
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
+	"github.com/delayqueue/delayqueue/repeat"
 )
 
 func TestAClearThatWaitsHoldsUpNoOtherIDAndMissesNothing(t *testing.T) {
@@ -82,6 +85,25 @@ func TestClearEndsTheRetriesOfARunWithoutWaitingForItsHandler(t *testing.T) {
 	require.NoError(t, tx.Rollback(w.ctx))
 	running.End(queuetest.ErrFailed)
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Canceled: 1, Failed: 1})
+}
+
+func TestASeriesGoesOnAfterAClearThatGaveUpOnIt(t *testing.T) {
+	w, clears := newWorld(t), &callCounter{statements: []string{"held ids"}}
+	q, daily := w.queueOn(w.Pool(clears.watch), options{}), repeat.Every(24*time.Hour)
+	require.NoError(t, q.Restore(w.ctx, []delayqueue.Item[string]{{ID: "a", DueAt: past, Repeat: daily}}))
+	running, tx := w.run(q).Expect("a"), w.begin(pgx.ReadCommitted)
+	require.NoError(t, q.PgxTx(tx).Repeat(w.ctx, "a", "", daily))
+
+	ctx, giveUp := context.WithCancel(w.ctx)
+	done := inBackground(func() error { _, err := q.Clear(ctx); return err })
+	w.await("it has passed the series over", func() bool { return clears.Load() > 0 })
+	giveUp()
+	require.ErrorIs(t, queuetest.Receive(t, done), context.Canceled)
+	require.NoError(t, tx.Commit(w.ctx))
+
+	require.NoError(t, q.Repeat(w.ctx, "a", "", daily))
+	running.End(nil)
+	w.await("the series is pending", func() bool { return len(w.pendingIDs(q)) == 1 })
 }
 
 func TestAClearWaitsOutALockOnTheTable(t *testing.T) {

@@ -172,6 +172,12 @@ func (r *Rule) UnmarshalText(text []byte) error {
 	return err
 }
 
+// MarshalBinary is MarshalText for encodings that do not use that, such as gob.
+func (r Rule) MarshalBinary() ([]byte, error) { return r.MarshalText() }
+
+// UnmarshalBinary is UnmarshalText.
+func (r *Rule) UnmarshalBinary(data []byte) error { return r.UnmarshalText(data) }
+
 func parse(text string) (Rule, error) {
 	if len(text) > 2*maxTextLen {
 		return Rule{}, errors.New("repeat: the rule's text is too long; pass one that MarshalText returned")

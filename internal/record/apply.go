@@ -117,7 +117,7 @@ func (c *change) settle(op Op) Result {
 		c.Run = NoRun
 		return AfterComplete
 	case op.AfterRefusal && c.Run.wasCanceled():
-		c.endRun(Op{Kind: HandBack})
+		c.totals.Canceled++
 		c.Run = NoRun
 		return SeriesCanceled
 	case c.Run.IsRunning():

@@ -22,12 +22,13 @@ func CheckRule(rule repeat.Rule) error {
 	return nil
 }
 
-// CheckSeries refuses the Repeat and PlannedAt of an item, if they are set and not valid.
-func CheckSeries(rule repeat.Rule, plannedAt, now time.Time) error {
-	if !plannedAt.IsZero() {
-		if err := CheckTime(plannedAt, now); err != nil {
-			return fmt.Errorf("%w (PlannedAt)", err)
-		}
+// CheckSeries refuses the Repeat, PlannedAt and ResumesAt of an item, if they are set and not valid.
+func CheckSeries(rule repeat.Rule, plannedAt, resumesAt, now time.Time) error {
+	if !plannedAt.IsZero() && CheckTime(plannedAt, now) != nil {
+		return fmt.Errorf("%w (PlannedAt)", CheckTime(plannedAt, now))
+	}
+	if !resumesAt.IsZero() && (rule.IsZero() || CheckTime(resumesAt, now) != nil) {
+		return fmt.Errorf("%w: ResumesAt is %v; leave it zero, or as the queue set it for a series", ErrInvalidDelay, resumesAt)
 	}
 	if rule.IsZero() {
 		return nil
@@ -42,8 +43,12 @@ func periodOf(rule repeat.Rule) (period time.Duration, hasPeriod bool) {
 }
 
 // Following returns the planned time of the run that follows one which has ended at now. That
-// is the rule's first time after both, except that a monthly rule skips none.
-func Following(rule repeat.Rule, plannedAt, now time.Time) (next time.Time, skips bool) {
+// is the rule's first time after both, except that a monthly rule skips none. After a requeued
+// letter it is resumesAt.
+func Following(rule repeat.Rule, plannedAt, resumesAt, now time.Time) (next time.Time, skips bool) {
+	if !resumesAt.IsZero() {
+		return resumesAt, false
+	}
 	next = rule.Next(plannedAt)
 	if next.After(now) || strings.HasPrefix(rule.String(), "monthly") {
 		return next, false

@@ -61,8 +61,8 @@ type Rare struct {
 
 // Series is what a repeating item has beside a single one. It never changes.
 type Series struct {
-	Rule      repeat.Rule
-	PlannedAt time.Time
+	Rule                 repeat.Rule
+	PlannedAt, ResumesAt time.Time
 }
 
 // Key is an id with its hash. One Key serves any number of calls, on any table.

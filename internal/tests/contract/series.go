@@ -1,6 +1,8 @@
 package contract
 
 import (
+	"bytes"
+	"encoding/gob"
 	"testing"
 	"time"
 
@@ -24,6 +26,7 @@ var seriesTests = []sharedTest{
 	aDeadRunDoesNotEndItsSeries,
 	everyCancelEndsASeries,
 	pendingAndRestoreCarryASeriesWhole,
+	aRestoredRerunGoesBackToItsSeries,
 }
 
 var (
@@ -91,6 +94,8 @@ func repeatRefusesBadRules(t *testing.T, start starter) {
 	}
 	assert.ErrorIs(t, q.Restore([]item{{ID: "a", DueAt: past, Repeat: repeat.Every(0)}}), delayqueue.ErrInvalidDelay)
 	assert.ErrorIs(t, q.Restore([]item{{ID: "a", DueAt: past, Repeat: daily, PlannedAt: future.AddDate(200, 0, 0)}}), delayqueue.ErrInvalidDelay)
+	assert.ErrorIs(t, q.Restore([]item{{ID: "a", DueAt: past, Repeat: daily, ResumesAt: future.AddDate(200, 0, 0)}}), delayqueue.ErrInvalidDelay)
+	assert.ErrorIs(t, q.Restore([]item{{ID: "a", DueAt: past, ResumesAt: future}}), delayqueue.ErrInvalidDelay)
 	assert.ErrorIs(t, q.Repeat("", "", daily), delayqueue.ErrInvalidID)
 	assert.ErrorIs(t, q.Repeat("a", "", daily, delayqueue.IfAbsent()), delayqueue.ErrExists)
 	assert.ErrorIs(t, q.Repeat("b", "", daily), delayqueue.ErrFull)
@@ -233,6 +238,18 @@ func pendingAndRestoreCarryASeriesWhole(t *testing.T, start starter) {
 	given := plain
 	given.PlannedAt = time.Time{}
 	require.NoError(t, q.Restore([]item{moved, given}))
-	require.NoError(t, other.Restore(q.Pending()))
+
+	var file bytes.Buffer
+	var snapshot []item
+	require.NoError(t, gob.NewEncoder(&file).Encode(q.Pending()))
+	require.NoError(t, gob.NewDecoder(&file).Decode(&snapshot))
+	require.NoError(t, other.Restore(snapshot))
 	assert.ElementsMatch(t, queuetest.InUTC(plain, moved), queuetest.InUTC(other.Pending()...))
+}
+
+func aRestoredRerunGoesBackToItsSeries(t *testing.T, start starter) {
+	q, rerun, resumed := start(t, queuetest.Succeed, sharedOptions{}), seriesItem("a", "", 0), seriesItem("a", "", 9)
+	rerun.ResumesAt = resumed.PlannedAt
+	require.NoError(t, q.Restore([]item{rerun}))
+	q.awaitPending(resumed)
 }

@@ -25,6 +25,7 @@ var (
 		requeueRunsALettersTimeAndReturnsToTheSeries,
 		requeueWaitsUntilTheSeriesIsAtRest,
 		theLetterOfASeriesThatHasEndedRunsOnce,
+		aSnapshotKeepsWhereARequeuedSeriesResumes,
 	}
 	rawSeriesTests = []rawTest{aRuleThatCannotBeReadPutsItsItemOff, aRepeatSeesTheRuleOfAnEarlierWriteInItsBatch}
 	txSeriesTests  = []sqlTest{
@@ -114,6 +115,26 @@ func requeueRunsALettersTimeAndReturnsToTheSeries(t *testing.T, newStore storeMa
 	w.awaitPending(q, seriesItem("a", "amended", 5))
 }
 
+func aSnapshotKeepsWhereARequeuedSeriesResumes(t *testing.T, newStore storeMaker) {
+	w := newWorld(t, newStore)
+	q := w.queue(options{})
+	s, key := w.killRun(q)
+	require.NoError(t, q.Pause(w.ctx))
+	require.NoError(t, q.Requeue(w.ctx, key))
+	snapshot := w.pending(q)
+	assert.WithinDuration(t, seriesItem("a", "", 3).PlannedAt, snapshot[0].ResumesAt, 0)
+	require.NoError(t, q.Restore(w.ctx, snapshot))
+	assert.Equal(t, snapshot, w.pending(q))
+
+	require.NoError(t, q.Resume(w.ctx))
+	s.Expect("a").End(delayqueue.Permanent(queuetest.ErrFailed))
+	w.awaitPending(q, seriesItem("a", "amended", 3))
+	assert.Zero(t, w.dead(q)[0].Item.ResumesAt)
+	require.True(t, queuetest.Must(q.Cancel(w.ctx, "a"))(t))
+	require.NoError(t, q.Requeue(w.ctx, w.dead(q)[0].Key))
+	assert.Zero(t, s.Expect("a").ResumesAt)
+}
+
 func requeueWaitsUntilTheSeriesIsAtRest(t *testing.T, newStore storeMaker) {
 	w := newWorld(t, newStore)
 	q := w.queue(options{})
@@ -151,13 +172,19 @@ func theLetterOfASeriesThatHasEndedRunsOnce(t *testing.T, newStore storeMaker) {
 }
 
 func aRuleThatCannotBeReadPutsItsItemOff(t *testing.T, newStore rawMaker) {
+	for rule, complaint := range map[string]string{"cron 0 0 * * * in Mars/Olympus": "time/tzdata", "every 0s": "the period is 0s"} {
+		inParallel(t, rule, func(t *testing.T) { ruleIsPutOff(t, newStore, rule, complaint) })
+	}
+}
+
+func ruleIsPutOff(t *testing.T, newStore rawMaker, rule, complaint string) {
 	w, s := newRawWorld(t, newStore), queuetest.NewStage(t)
 	r, write := w.raw(store.Settings{}), scheduleAt("a", past)
-	write.Item.Rule, write.Item.PlannedAt, write.Item.Value = "cron 0 0 * * * in Mars/Olympus", past, []byte(`""`)
+	write.Item.Rule, write.Item.PlannedAt, write.Item.Value = rule, past, []byte(`""`)
 	r.apply(write)
 	q := w.queue(options{MaxLateness: time.Second})
 	w.run(q, s.Handle)
-	w.awaitLog("time/tzdata")
+	w.awaitLog(complaint)
 	w.awaitStats(q, delayqueue.Stats{Scheduled: 1, Pending: 1})
 
 	kept := r.get("a")
@@ -166,7 +193,7 @@ func aRuleThatCannotBeReadPutsItsItemOff(t *testing.T, newStore rawMaker) {
 	assert.Equal(t, 1, kept.Attempt)
 	_, found, err := q.Get(w.ctx, "a")
 	assert.True(t, found)
-	assert.ErrorContains(t, err, "time/tzdata")
+	assert.ErrorContains(t, err, complaint)
 	assert.Empty(t, s.Calls)
 }
 
@@ -239,8 +266,8 @@ func aCanceledSeriesCannotBeCompleted(t *testing.T, newStore sqlMaker) {
 	for steps, want := range map[string]delayqueue.Stats{
 		"Cancel":        {Scheduled: 1, Canceled: 1},
 		"Clear":         {Scheduled: 1, Canceled: 1},
-		"Repeat Cancel": {Scheduled: 2, Canceled: 1, Replaced: 1},
-		"Repeat Clear":  {Scheduled: 2, Canceled: 1, Replaced: 1},
+		"Repeat Cancel": {Scheduled: 2, Canceled: 2},
+		"Repeat Clear":  {Scheduled: 2, Canceled: 2},
 	} {
 		for _, result := range []error{nil, delayqueue.Permanent(queuetest.ErrFailed)} {
 			inParallel(t, fmt.Sprint(steps, " ", result), func(t *testing.T) {

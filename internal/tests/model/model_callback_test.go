@@ -38,7 +38,7 @@ func (m *model) store(id string, next item) faults {
 	m.noteUpdate(old, next)
 	switch {
 	case old == nil && m.seriesOf(id) != nil:
-		m.storeRunning(m.seriesOf(id), next)
+		m.storeRunning(m.runOf(id), next)
 	case old == nil:
 		m.accept(next)
 	case old.DueAt.Equal(next.DueAt):
@@ -77,7 +77,7 @@ func (m *model) noteUpdate(old *entry, next item) {
 func (m *model) judged() []item {
 	items := m.upcoming(len(m.pending))
 	for _, r := range m.running() {
-		items = append(items, r.Item)
+		items = append(items, m.runOf(r.Item.ID).judged())
 	}
 	return items
 }
@@ -92,7 +92,7 @@ func (m *model) cancelFunc(match func(item) bool) int {
 			note(match(r.item) && !match(successor.item), "CancelFunc of an attempt but not its successor")
 			note(!match(r.item) && match(successor.item), "CancelFunc of a successor but not its attempt")
 		}
-		if match(r.item) {
+		if match(r.judged()) {
 			note(r.endedAs == nil, "CancelFunc of an attempt")
 			r.endRetries(&m.totals.Canceled)
 		}

@@ -13,6 +13,7 @@ import (
 type run struct {
 	entry
 	returnsAs   item // what is pending again after it
+	moved       bool // an Update has set the DueAt of returnsAs
 	stage       kind // the user function that it is in
 	startedAt   time.Time
 	deadline    time.Time // zero without a timeout
@@ -131,7 +132,7 @@ func (m *model) poll() (item, bool) {
 		return item{}, false
 	}
 	m.totals.Succeeded++
-	m.planNext(e.item)
+	m.planNext(e.item, false)
 	return e.item, true
 }
 
@@ -238,6 +239,8 @@ func (m *model) close() {
 		r.ctxErr = cmp.Or(r.ctxErr, context.Canceled)
 		if r.endedAs != nil {
 			*r.endedAs++
+		} else if r.moved {
+			m.insertAsNewest(r.returnsAs)
 		} else {
 			m.insert(&entry{r.returnsAs, r.place})
 		}
@@ -300,7 +303,9 @@ func (m *model) runAgain(r *run, attempt int, wait time.Duration) bool {
 	}
 	it := r.returnsAs
 	it.Attempt += attempt - r.Attempt
-	it.DueAt = m.now.Add(min(max(wait, 0), century))
+	if m.reached.noteIf(r.moved, "a moved series is retried"); !r.moved {
+		it.DueAt = m.now.Add(min(max(wait, 0), century))
+	}
 	m.insertAsNewest(it)
 	return true
 }

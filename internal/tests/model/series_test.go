@@ -61,6 +61,14 @@ func (m *model) seriesOf(id string) *item {
 	return nil
 }
 
+// judged returns the item of a run as CancelFunc sees it.
+func (r *run) judged() item {
+	if r.endedAs == nil {
+		return r.returnsAs
+	}
+	return r.item
+}
+
 func (m *model) repeat(id string, value int, rule repeat.Rule, o itemOptions) faults {
 	it := withDefaults(item{ID: id, Value: value, DueAt: rule.Next(m.now), Repeat: rule}, o)
 	if f := m.refusalsOf(it, o); len(f) > 0 {
@@ -88,10 +96,11 @@ func (m *model) following(it item) time.Time {
 }
 
 // planNext follows the success or death of a run, or a Take.
-func (m *model) planNext(it item) {
+func (m *model) planNext(it item, keepsDueAt bool) {
 	if !it.Repeat.IsZero() {
-		it.PlannedAt = m.following(it)
-		it.DueAt, it.Attempt = it.PlannedAt, 1
+		if it.PlannedAt, it.Attempt = m.following(it), 1; !keepsDueAt {
+			it.DueAt = it.PlannedAt
+		}
 		m.totals.Scheduled++
 		m.insertAsNewest(it)
 	}
@@ -100,29 +109,26 @@ func (m *model) planNext(it item) {
 func (m *model) planAfter(r *run) {
 	m.reached.noteIf(r.dead && r.endedAs == nil && !r.Repeat.IsZero(), "a series outlives a dead run")
 	if r.endedAs == nil {
-		m.planNext(r.returnsAs)
+		m.planNext(r.returnsAs, r.moved)
 	}
 }
 
 // keepSeries completes what an Update has returned.
 func (m *model) keepSeries(id string, next item) item {
-	if series := m.seriesOf(id); series != nil && next.Repeat.IsZero() {
+	if series := m.seriesOf(id); series != nil && (next.Repeat.IsZero() || next.Repeat == series.Repeat && next.PlannedAt.IsZero()) {
 		next.Repeat, next.PlannedAt = series.Repeat, series.PlannedAt
 	}
 	return next
 }
 
 // storeRunning is an Update of a series that runs.
-func (m *model) storeRunning(series *item, next item) {
-	switch {
-	case !next.PlannedAt.Equal(series.PlannedAt):
+func (m *model) storeRunning(r *run, next item) {
+	if !next.PlannedAt.Equal(r.returnsAs.PlannedAt) {
 		m.accept(next)
-	case !next.DueAt.Equal(series.DueAt):
-		m.reached.note("Update moves the next run of a running series")
-		next.PlannedAt, next.Attempt = m.following(next), 1
-		m.accept(next)
-	default:
-		m.reached.note("Update amends a running series")
-		*series = next
+		return
 	}
+	moves := !next.DueAt.Equal(r.returnsAs.DueAt)
+	m.reached.noteIf(moves, "Update moves the next run of a running series")
+	m.reached.noteIf(!moves, "Update amends a running series")
+	r.returnsAs, r.moved = next, r.moved || moves
 }

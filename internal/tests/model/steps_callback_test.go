@@ -56,7 +56,7 @@ func (w *world) update() {
 	want.old.ID = id
 	next, store, end := w.dice.edit(want.old, want.found, m.now), !w.dice.oneIn(8), w.dice.crashSometimes()
 	if w.dice.oneIn(4) {
-		next.Repeat, next.PlannedAt = repeat.Rule{}, time.Time{}
+		next.Repeat, next.PlannedAt = pick(w.dice, repeat.Rule{}, next.Repeat), time.Time{}
 	}
 	w.dice.makeRepeat(&next, m.now)
 	w.log("Update(%.20q) to %+v, store: %t, crash: %q", id, next, store, end.crash())

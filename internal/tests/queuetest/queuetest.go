@@ -126,7 +126,7 @@ func IDs(items []item) []string {
 func InUTC(items ...item) []delayqueue.Item[string] {
 	converted := []item{}
 	for _, it := range items {
-		it.DueAt, it.PlannedAt = it.DueAt.UTC(), it.PlannedAt.UTC()
+		it.DueAt, it.PlannedAt, it.ResumesAt = it.DueAt.UTC(), it.PlannedAt.UTC(), it.ResumesAt.UTC()
 		converted = append(converted, it)
 	}
 	return converted

@@ -186,12 +186,12 @@ func (b *idWrites) describeItems(positions []int, given args, v variant) {
 	if given["clock"] = now.micros; !v.Series {
 		return
 	}
-	rules, plannedAt := make([]string, n), make([]*int64, n)
+	rules, plannedAt, resumesAt := make([]string, n), make([]*int64, n), make([]*int64, n)
 	for n, i := range positions {
 		item := &b.Writes[i].Item
-		if rules[n], plannedAt[n] = item.Rule, store.NullMicros(item.PlannedAt); v.Requeues {
+		if rules[n], plannedAt[n], resumesAt[n] = item.Rule, store.NullMicros(item.PlannedAt), store.NullMicros(item.ResumesAt); v.Requeues {
 			given["rule"], rules[n] = item.Rule, ""
 		}
 	}
-	given["all_rule"], given["all_planned_at"] = rules, plannedAt
+	given["all_rule"], given["all_planned_at"], given["all_resumes_at"] = rules, plannedAt, resumesAt
 }

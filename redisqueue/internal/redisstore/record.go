@@ -35,7 +35,11 @@ func appendBody(data []byte, item *store.Item) []byte {
 		data = binary.BigEndian.AppendUint32(data, uint32(len(item.Topic)))
 	} else {
 		data = binary.BigEndian.AppendUint32(data, hasSeries|uint32(len(item.Topic)))
-		data = appendDouble(appendDouble(data, scoreOf(item.PlannedAt)), math.Inf(1))
+		resumesAt := math.Inf(1)
+		if !item.ResumesAt.IsZero() {
+			resumesAt = scoreOf(item.ResumesAt)
+		}
+		data = appendDouble(appendDouble(data, scoreOf(item.PlannedAt)), resumesAt)
 		data = append(binary.BigEndian.AppendUint16(data, uint16(len(item.Rule))), item.Rule...)
 	}
 	return append(append(data, item.Topic...), item.Value...)

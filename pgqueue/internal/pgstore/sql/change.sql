@@ -36,7 +36,8 @@ next AS MATERIALIZED (
              WHEN source <> {{none}} OR {{effect "run"}} = {{live}} THEN rule END AS rule,
         CASE {{if .Series}}WHEN source = {{written}} THEN $all_planned_at[item_of] WHEN plan_of > base THEN $all_planned_at[plan_of]{{end}}
              WHEN source = {{stored}} THEN planned_at {{if .Fails}}WHEN source = {{claimed}} THEN run_planned_at{{end}} END AS planned_at,
-        CASE {{if .Series}}WHEN plan_of > base THEN CASE WHEN source = {{stored}} THEN planned_at END{{end}}
+        CASE {{if and .Series .Schedules}}WHEN source = {{written}} THEN $all_resumes_at[item_of]{{end}}
+             {{if .Series}}WHEN plan_of > base THEN CASE WHEN source = {{stored}} THEN planned_at END{{end}}
              WHEN source = {{stored}} THEN resumes_at {{if .Fails}}WHEN source = {{claimed}} THEN run_resumes_at{{end}} END AS resumes_at
     FROM (
         SELECT *, {{effect "source"}} AS source, base + {{effect "item of"}} AS item_of, base + {{effect "time of"}} AS time_of,

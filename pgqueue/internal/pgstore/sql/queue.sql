@@ -28,11 +28,11 @@ emptied AS (
     WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND has_run))
 ),
 -- The mark is on the run, since a handler's transaction may hold the id. Like a renewal, this
--- locks the runs in the order of their ids.
+-- locks the runs in the order of their ids. A series gets no mark, which Repeat and Complete would miss.
 marked AS (
     UPDATE @runs SET cleared = true
     WHERE queue = $queue AND id = ANY (ARRAY(
-        SELECT id FROM @runs run WHERE queue = $queue AND lease_ends_at > 0
+        SELECT id FROM @runs run WHERE queue = $queue AND lease_ends_at > 0 AND rule IS NULL
             AND (SELECT run_state FROM @items WHERE id = run.id AND queue = $queue) = 'live'))
 ),
 counted AS (
