@@ -31,10 +31,16 @@ const (
 	pendingColumns = `due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at, sequence, lane`
 	pendingValues  = `?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, iif(?14, ` + parkedLane + `, 1 - ?4)`
 	insertPending  = `INSERT INTO delayqueue_pending (queue, id, ` + pendingColumns + `) SELECT ?1, ?2, ` + pendingValues
-	insertUnknown  = insertPending + ` WHERE NOT EXISTS (SELECT * FROM delayqueue_claims` + ofID + `) ON CONFLICT DO NOTHING`
 	replacePending = `UPDATE delayqueue_pending SET (` + pendingColumns + `) = (` + pendingValues + `)` + ofID
 
+	// insertUnknown leaves out the columns of a series, as each parameter costs time.
+	insertUnknown = `
+		INSERT INTO delayqueue_pending (queue, id, due_at, priority, attempt, timeout_ns, topic, value, sequence, lane, lost_leases)
+		SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 1 - ?4, 0
+		WHERE NOT EXISTS (SELECT * FROM delayqueue_claims` + ofID + `) ON CONFLICT DO NOTHING`
+
 	movePending     = `UPDATE delayqueue_pending SET due_at = ?3, sequence = ?4` + ofID
+	moveUnclaimed   = movePending + ` AND lane <> ` + parkedLane
 	unpark          = `UPDATE delayqueue_pending SET lane = 1 - priority` + ofID
 	deletePending   = `DELETE FROM delayqueue_pending` + ofID
 	deleteUnclaimed = deletePending + ` AND lane <> ` + parkedLane
@@ -94,9 +100,12 @@ func (c *change) perform(op *operation) record.Result {
 // performIfUsual spares the commonest operations the reading of the record. It stores
 // their effect on the usual record, with a statement that matches no other.
 func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bool) {
-	switch {
-	case (op.Kind == record.Schedule || op.Kind == record.Repeat) && !op.Full:
-		return record.Record{}, c.exec(insertUnknown, append(c.itemRow(op.id, op.item, op.due, c.nextSequence()), false)...) == 1
+	switch it := op.item; {
+	case op.Kind == record.Schedule && !op.Full && it.PlannedAt.IsZero():
+		return record.Record{}, c.exec(insertUnknown,
+			c.queue, op.id, op.due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), c.nextSequence()) == 1
+	case op.Kind == record.Reschedule:
+		return record.Record{Pending: record.Stored}, c.exec(moveUnclaimed, c.queue, op.id, op.due, c.nextSequence()) == 1
 	case op.Kind == record.Cancel:
 		return record.Record{Pending: record.Stored}, c.exec(deleteUnclaimed, c.queue, op.id) == 1
 	case op.Op == record.Op{Kind: record.Succeed, Number: op.Number}:
