@@ -29,9 +29,9 @@ type Options struct {
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 
-	// OmitTopic leaves the topic out of the metrics, where each topic makes its
-	// own series. Set it if there are many, such as one for each tenant. Spans
-	// keep the topic.
+	// OmitTopic leaves the topic out of the metrics. Without it, the first 100 topics that a
+	// handler meets get their own series, and all others share the topic "_OTHER". Spans always
+	// have the real topic.
 	OmitTopic bool
 
 	// Clock is what lateness and duration are measured on. Set it if the queue

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -52,6 +53,7 @@ func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (de
 	spanName := "process " + valid(queue)
 	common := slices.Clip(append(queueAttributes(queue),
 		attribute.String("messaging.operation.name", "process"), attribute.String("messaging.operation.type", "process")))
+	topics := &knownTopics{known: make(map[string]bool)}
 
 	return func(ctx context.Context, item delayqueue.Item[T]) (err error) {
 		topic := attribute.String("delayqueue.topic", valid(item.Topic))
@@ -77,7 +79,7 @@ func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (de
 			span.End()
 
 			if !o.OmitTopic {
-				outcome = append(outcome, topic)
+				outcome = append(outcome, topics.attribute(topic))
 			}
 			series := metric.WithAttributeSet(attribute.NewSet(append(outcome, common...)...))
 			lateness.Record(ctx, max(started.Sub(item.DueAt), 0).Seconds(), series)
@@ -85,6 +87,27 @@ func Wrap[T any](queue string, handler delayqueue.Handler[T], opts *Options) (de
 		}()
 		return handler(ctx, item)
 	}, nil
+}
+
+// maxTopics bounds the series of one handler's metrics, even with a topic for each customer.
+const maxTopics = 100
+
+// knownTopics are those that have series of their own.
+type knownTopics struct {
+	mu    sync.Mutex
+	known map[string]bool
+}
+
+// attribute returns what stands for a topic in the metrics.
+func (t *knownTopics) attribute(topic attribute.KeyValue) attribute.KeyValue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	name := topic.Value.AsString()
+	if !t.known[name] && len(t.known) == maxTopics {
+		return topic.Key.String("_OTHER")
+	}
+	t.known[name] = true
+	return topic
 }
 
 const failure = "failure"

@@ -114,6 +114,21 @@ func TestOnlyTheSpanOfARepeatingItemHasARuleAndAPlannedTime(t *testing.T) {
 	assert.Len(t, single, len(series)-2)
 }
 
+func TestTopicsBeyondAHundredShareOneSeries(t *testing.T) {
+	s, mock := newSDK(), clock.NewMock()
+	s.opts.Clock = mock
+	handler := queuetest.Must(otelqueue.Wrap("orders", queuetest.Succeed, s.opts))(t)
+	for i := range 2 * 150 {
+		require.NoError(t, handler(t.Context(), item{Topic: fmt.Sprint(i % 150), DueAt: mock.Now().Add(-time.Second)}))
+	}
+
+	lateness := s.sums(t, "delayqueue.lateness")
+	assert.Len(t, lateness, 101)
+	assert.InDelta(t, 2, lateness["delayqueue.outcome=success,delayqueue.topic=99,"+common], 0)
+	assert.InDelta(t, 100, lateness["delayqueue.outcome=success,delayqueue.topic=_OTHER,"+common], 0)
+	assert.Contains(t, s.spans.Ended()[149].Attributes(), attribute.String("delayqueue.topic", "149"))
+}
+
 func TestOmitTopicLeavesOneSeries(t *testing.T) {
 	s := newSDK()
 	s.opts.OmitTopic = true
