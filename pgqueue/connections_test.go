@@ -53,6 +53,36 @@ func TestRunMakesItsOwnConnectionsAsThePoolWouldAndClosesThem(t *testing.T) {
 	w.await("only the pool's is left", func() bool { return len(w.connections("hooked")) == 1 })
 }
 
+func TestSevenQueuesOnAPoolHoldTheConnectionsOfOne(t *testing.T) {
+	w := newWorld(t)
+	pool := newPool(t, site.DirectURL(w.Schema.Name)+"&application_name=shared", func(c *pgxpool.Config) { c.MaxConns = 1 })
+	queues, stage := make([]*queue, 7), queuetest.NewStage(t)
+	for i := range queues {
+		queues[i] = queuetest.Must(pgqueue.Open(w.ctx, pool, strconv.Itoa(i), w.withDefaults(options{Lease: shortLease})))(t)
+		queuetest.Run(t, queues[i], stage.Handle)
+	}
+	wakeEach := func(id string, queues []*queue) {
+		for _, q := range queues {
+			w.schedule(q, past, id)
+			stage.Expect(id)
+		}
+	}
+	wakeEach("a", queues)
+	w.await("all have renewed", func() bool {
+		return len(w.Rows(`SELECT FROM delayqueue_runs WHERE lease_ends_at > started_at + $1`, shortLease.Microseconds())) == len(queues)
+	})
+	assert.Len(t, w.connections("shared"), 3)
+
+	require.NoError(t, queues[0].Close())
+	wakeEach("b", queues[1:])
+	w.Rows(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = current_user AND query LIKE '%LISTEN delayqueue%' AND pid <> pg_backend_pid()`)
+	wakeEach("c", queues[1:])
+	for _, q := range queues {
+		require.NoError(t, q.Close())
+	}
+	w.await("only the pool's is left", func() bool { return len(w.connections("shared")) == 1 })
+}
+
 func TestWithListenConfigSaysWhereToListen(t *testing.T) {
 	w := newWorld(t)
 	direct := queuetest.Must(pgx.ParseConfig(site.DirectURL(w.Schema.Name) + "&application_name=listener"))(t)

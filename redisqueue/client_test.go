@@ -2,6 +2,7 @@ package redisqueue_test
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"regexp"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/internal/tests/redistest"
+	"github.com/delayqueue/delayqueue/redisqueue"
 )
 
 // The tests here are of the kinds and settings of go-redis's clients.
@@ -279,4 +281,37 @@ func (w *world) useEverything(client redis.UniversalClient, subscribed *world) {
 		// go-redis offers these, and carries on without.
 		assert.Contains(w, []string{"client|setinfo", "client|maint_notifications"}, denied.Object)
 	}
+}
+
+func TestSevenQueuesOnAClientShareOneSubscription(t *testing.T) {
+	w, stage := newWorld(t), queuetest.NewStage(t)
+	w.do("ACL", "SETUSER", "app", "on", ">secret", "~*", "+@all", "&delayqueue:{[0-6]}:wake")
+	client, queues := w.client(redis.Options{Username: "app", Password: "secret"}), make([]*queue, 8)
+	for i := range queues {
+		opts := &options{PollInterval: time.Hour, Logger: slog.New(slog.NewTextHandler(w.log, nil))}
+		queues[i] = queuetest.Must(redisqueue.New(client, strconv.Itoa(i), opts))(t)
+		run(w, queues[i], stage.Handle)
+	}
+	w.awaitLog("cannot subscribe") // of the eighth, which takes no other with it
+	wakeEach := func(id string, queues []*queue) {
+		w.await("one connection has all channels", func() bool {
+			list := w.admin.ClientList(w.ctx).Val()
+			return strings.Count(list, "flags=P") == 1 && strings.Contains(list, " ssub="+strconv.Itoa(len(queues))+" ")
+		})
+		for _, q := range queues {
+			require.NoError(t, q.ScheduleAt(w.ctx, id, "", past))
+			stage.Expect(id)
+		}
+	}
+	wakeEach("a", queues[:7])
+	require.NoError(t, queues[0].Close())
+	wakeEach("b", queues[1:7])
+	w.do("CLIENT", "KILL", "TYPE", "pubsub")
+	wakeEach("c", queues[1:7])
+	assert.Equal(t, 1, strings.Count(w.log.String(), "cannot subscribe"))
+
+	for _, q := range queues {
+		require.NoError(t, q.Close())
+	}
+	w.await("none is left", func() bool { return !strings.Contains(w.admin.ClientList(w.ctx).Val(), "flags=P") })
 }

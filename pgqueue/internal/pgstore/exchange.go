@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -24,15 +22,17 @@ type consumer struct {
 	sender      sender
 	latest      atomic.Uint64 // the number of the latest request
 	serverClock atomic.Pointer[clockReading]
-	renewals    func() (*pgxpool.Pool, error)
+
+	renewals        renewals
+	releaseRenewals func()
 
 	outcomes habit // chooses the short cut for an exchange
 }
 
 // NewConsumer implements [store.Store].
 func (s *Store) NewConsumer(log *slog.Logger) store.Consumer {
-	renewals := sync.OnceValues(func() (*pgxpool.Pool, error) { return s.newSidePool(maxRenewalConns) })
-	c := &consumer{Store: s, log: log, sender: newSender(), renewals: renewals}
+	c := &consumer{Store: s, log: log, sender: newSender()}
+	c.renewals, c.releaseRenewals = s.useRenewals()
 	c.outcomes.expected, c.outcomes.latest = unusual, onlyLive // the first exchange registers the consumer
 	return c
 }

@@ -3,8 +3,10 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/delayqueue/delayqueue/internal/store"
 )
@@ -13,16 +15,43 @@ import (
 // none hangs, only one connection is open.
 const maxRenewalConns = 4
 
-func (c *consumer) closeRenewalPool() {
-	if pool, err := c.renewals(); err == nil {
-		pool.Close()
+// renewals are the connections on which the queues of one pool and schema renew their leases.
+// The schemas stay apart, or a lock on one's tables would hold up the renewals of all.
+type renewals struct {
+	pool *pgxpool.Pool
+	err  error
+	busy chan struct{} // has a token while a renewal is under way
+}
+
+type renewalsKey struct {
+	pool   *pgxpool.Pool
+	schema string
+}
+
+var sharedRenewals store.Shared[renewalsKey, renewals]
+
+// useRenewals returns the connections, and what to call when the Run has ended.
+func (s *Store) useRenewals() (r renewals, release func()) {
+	r, leave := sharedRenewals.Use(renewalsKey{s.Pool, s.Schema}, func() renewals {
+		pool, err := s.newSidePool(maxRenewalConns)
+		return renewals{pool, err, make(chan struct{}, 1)}
+	})
+	return r, func() {
+		if wasLast := leave(); wasLast && r.err == nil {
+			r.pool.Close()
+		}
 	}
 }
 
 func (c *consumer) Extend(ctx context.Context, leases []store.Lease) (renewed []bool, err error) {
-	pool, err := c.renewals()
-	if err != nil {
-		return nil, err
+	pool := c.renewals.pool
+	if pool == nil {
+		return nil, c.renewals.err
+	}
+	select { // renewals take turns on one connection, unless one hangs
+	case c.renewals.busy <- struct{}{}:
+		defer func() { <-c.renewals.busy }()
+	case <-time.After(min(c.settings.Lease/20, 100*time.Millisecond)):
 	}
 	ids, tokens := make([][]byte, len(leases)), make([]string, len(leases))
 	for i, lease := range leases {

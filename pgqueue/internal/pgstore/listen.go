@@ -8,19 +8,25 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-const (
-	// setupTimeout bounds connecting and LISTEN.
-	setupTimeout = 30 * time.Second
+// pooledPoll is how often a consumer asks for items if a pooler keeps it from listening.
+const pooledPoll = 250 * time.Millisecond
 
-	// pooledPoll is how often a consumer asks for items if a pooler keeps it from listening.
-	pooledPoll = 250 * time.Millisecond
-)
+// lines has the connections that listen. Queues on one pool share one, unless their
+// WithListenConfig leads elsewhere.
+var lines store.Lines[lineKey]
+
+type lineKey struct {
+	pool                 *pgxpool.Pool
+	host, database, user string
+	port                 uint16
+}
 
 var (
 	errPooled           = errors.New("the connection goes through a pooler")
@@ -31,14 +37,19 @@ var (
 // asked.
 type clockReading struct{ shown, notBefore time.Time }
 
-// Listen keeps a connection on the channel where writes announce due times.
+// Listen subscribes to the channel where writes announce due times.
 func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
-	defer c.closeRenewalPool() // ctx ends with the Run
+	defer c.releaseRenewals() // ctx ends with the Run
 	if c.commitsEarly {
 		c.log.Warn("pgqueue: a crash of the server can undo the latest writes, as synchronous_commit is off")
 	}
+	key := lineKey{pool: c.Pool}
+	if own := c.Config.Listen; own != nil {
+		key = lineKey{c.Pool, own.Host, own.Database, own.User, own.Port}
+	}
+	subscriber := store.Subscriber{Channel: c.channel, Dial: c.dial, Hear: func(payload string) { wake(c.waitFor(payload)) }}
 	for failures := 0; ; {
-		listened, err := c.listen(ctx, wake)
+		listened, err := lines.Listen(ctx, key, subscriber)
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -62,29 +73,43 @@ func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
 	}
 }
 
-// listen passes on announcements until the connection fails, and reports whether
-// it ever listened. It sends no pings: TCP keep-alive finds a dead connection, and
-// polling covers the meantime.
-func (c *consumer) listen(ctx context.Context, wake func(time.Duration)) (listened bool, err error) {
-	setup, endSetup := context.WithTimeout(ctx, setupTimeout)
-	defer endSetup()
-	conn, err := c.connect(setup, func(_ *pgconn.PgConn, n *pgconn.Notification) { wake(c.waitFor(n.Payload)) })
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = conn.Close(setup) }() // it closes the socket in any case
-	if err := c.checkListener(setup, conn); err != nil {
-		return false, err
-	}
-	if _, err := conn.Exec(setup, "LISTEN "+c.channel); err != nil {
-		return false, err
-	}
+// line is a [store.Line].
+type line struct{ conn *pgx.Conn }
 
-	wake(0) // announcements from before the LISTEN are lost
-	for err == nil {
-		err = conn.PgConn().WaitForNotification(ctx)
+func (c *consumer) dial(ctx context.Context, announce func(channel, payload string)) (store.Line, error) {
+	conn, err := c.connect(ctx, func(_ *pgconn.PgConn, n *pgconn.Notification) { announce(n.Channel, n.Payload) })
+	if err != nil {
+		return nil, err
 	}
-	return true, err
+	if err := c.checkListener(ctx, conn); err != nil {
+		line{conn}.Close()
+		return nil, err
+	}
+	return line{conn}, nil
+}
+
+func (l line) Subscribe(ctx context.Context, channel string) error {
+	return l.conn.PgConn().Exec(ctx, "LISTEN "+channel).Close()
+}
+
+func (l line) Unsubscribe(ctx context.Context, channel string) error {
+	return l.conn.PgConn().Exec(ctx, "UNLISTEN "+channel).Close()
+}
+
+func (l line) Receive(ctx context.Context) (err error) {
+	for err == nil {
+		err = l.conn.PgConn().WaitForNotification(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (l line) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = l.conn.Close(ctx) // it closes the socket in any case
 }
 
 // checkListener refuses a connection that would hear nothing. Behind a pooler, a LISTEN
@@ -133,6 +158,10 @@ func (c *consumer) connect(ctx context.Context, onNotification pgconn.Notificati
 		return nil, err
 	}
 	config.ConnConfig.OnNotification = onNotification
+	// A user's handler might send a cancel request when Receive is interrupted, which could hit the next statement.
+	config.ConnConfig.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn()}
+	}
 	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
 	if err != nil || config.AfterConnect == nil {
 		return conn, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,13 +14,16 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-const (
-	// forbiddenWait is how long to leave a channel alone that the ACL forbids.
-	forbiddenWait = time.Minute
+// forbiddenWait is how long to leave a channel alone that the ACL forbids.
+const forbiddenWait = time.Minute
 
-	// setupTimeout bounds subscribing, and reading the server's settings.
-	setupTimeout = 30 * time.Second
-)
+// lines has the subscriptions. The queues of one client share one for each node.
+var lines store.Lines[lineKey]
+
+type lineKey struct {
+	node  *redis.Client
+	alone *consumer // set if the user's client does not show its nodes
+}
 
 var errUnsubscribed = errors.New("the server ended the subscription")
 
@@ -28,8 +32,16 @@ var errUnsubscribed = errors.New("the server ended the subscription")
 func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
 	go c.checkSettings(ctx)
 	channel := c.stem + "wake"
+	subscriber := store.Subscriber{Channel: channel, Dial: c.dial, Hear: func(payload string) {
+		micros, _ := strconv.ParseInt(payload, 10, 64) // anything else means now
+		wake(rules.ClampWait(durationOf(max(micros, 0))))
+	}}
 	for failures := 0; ; {
-		subscribed, err := c.subscribe(ctx, channel, wake)
+		key := lineKey{node: c.node(ctx)}
+		if key.node == nil {
+			key.alone = c
+		}
+		subscribed, err := lines.Listen(ctx, key, subscriber)
 		if ctx.Err() != nil {
 			return
 		}
@@ -50,32 +62,80 @@ func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
 	}
 }
 
-// subscribe passes on announcements until the subscription fails, and reports
-// whether it ever stood. It sends no pings: TCP keep-alive finds a dead
-// connection, and polling covers the meantime.
-func (c *consumer) subscribe(ctx context.Context, channel string, wake func(time.Duration)) (subscribed bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	setup, endSetup := context.WithTimeout(ctx, setupTimeout)
-	defer endSetup()
-	subscription := c.client.SSubscribe(setup, channel)
-	context.AfterFunc(ctx, func() { _ = subscription.Close() }) // nothing else ends a Receive
+// line is a [store.Line]. It has a goroutine that reads, as only closing ends a read of go-redis.
+type line struct {
+	subscription *redis.PubSub
+	startReading func()
+	changes      chan *redis.Subscription // what the server has confirmed, or done by itself
+	open         context.Context          // its cause is why the line has ended
+	end          context.CancelCauseFunc
+}
 
-	received, err := subscription.ReceiveTimeout(setup, setupTimeout)
-	for ; err == nil; received, err = subscription.Receive(ctx) {
+func (c *consumer) dial(ctx context.Context, announce func(channel, payload string)) (store.Line, error) {
+	l := &line{subscription: c.client.SSubscribe(ctx), changes: make(chan *redis.Subscription)}
+	l.open, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	l.startReading = sync.OnceFunc(func() { go l.read(announce) })
+	return l, nil
+}
+
+func (l *line) read(announce func(channel, payload string)) {
+	for l.open.Err() == nil {
+		received, err := l.subscription.Receive(l.open)
 		switch received := received.(type) {
-		case *redis.Subscription:
-			if received.Kind != "ssubscribe" {
-				return subscribed, errUnsubscribed // the slot has moved
-			}
-			subscribed = true
-			wake(0) // announcements from before the subscription are lost
 		case *redis.Message:
-			micros, _ := strconv.ParseInt(received.Payload, 10, 64) // anything else means now
-			wake(rules.ClampWait(durationOf(max(micros, 0))))
+			announce(received.Channel, received.Payload)
+		case *redis.Subscription:
+			select {
+			case l.changes <- received:
+			case <-l.open.Done():
+			}
+		}
+		if err != nil {
+			l.end(err)
 		}
 	}
-	return subscribed, err
+}
+
+func (l *line) Subscribe(ctx context.Context, channel string) error {
+	if err := l.subscription.SSubscribe(ctx, channel); err != nil {
+		return err
+	}
+	l.startReading() // only now, as a cluster client chooses the node by the first channel
+	return l.await(ctx, "ssubscribe", channel)
+}
+
+func (l *line) Unsubscribe(ctx context.Context, channel string) error {
+	if err := l.subscription.SUnsubscribe(ctx, channel); err != nil {
+		return err
+	}
+	return l.await(ctx, "sunsubscribe", channel)
+}
+
+func (l *line) Receive(ctx context.Context) error {
+	if err := l.await(ctx, "", ""); !errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return nil
+}
+
+// await waits for this change of the subscription. Any other means that a slot has moved.
+func (l *line) await(ctx context.Context, kind, channel string) error {
+	select {
+	case change := <-l.changes:
+		if change.Kind != kind || change.Channel != channel {
+			return errUnsubscribed
+		}
+		return nil
+	case <-l.open.Done():
+		return context.Cause(l.open)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *line) Close() {
+	l.end(nil)
+	_ = l.subscription.Close() // it has nothing to flush
 }
 
 // checkSettings warns of a server that is set up to lose items, once the server
@@ -86,7 +146,7 @@ func (c *consumer) checkSettings(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.SetupTimeout)
 	defer cancel()
 	info, err := c.run(ctx, settingsScript).Text()
 	if err != nil {
