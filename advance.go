@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/delayqueue/delayqueue/internal/clocks"
 )
 
 // WaitIdle returns nil once no item is due and no handler or hook runs. On a paused queue
@@ -47,14 +48,16 @@ func (q *DelayQueue[T]) WaitIdle(ctx context.Context) error {
 // fall due within d. Handlers that are already running finish before the clock first moves,
 // even on a paused queue.
 //
+// Advance does this for all open queues on the same mock, including the durable ones whose Run
+// has begun. So an item that one queue's handler puts into another runs at its time too.
+//
 // A handler that waits for mock time, such as for its own timeout, blocks
 // Advance. If ctx ends, the error wraps ctx's and names the ids that were
 // running, and the clock stays where it has got to.
 //
 // Advance refuses a clock that is not a [clock.Mock], a negative d, and a d that takes the
-// clock more than 250 years past New. It gives [ErrClosed] if the queue has stopped. It
-// does not wait for other queues on the same mock. Nothing else may move the mock
-// meanwhile, and a handler or hook must not call it. Each due time on the way costs a
+// clock more than 250 years past New. It gives [ErrClosed] if the queue has stopped.
+// Nothing else may move the mock meanwhile, and a handler or hook must not call it. Each due time on the way costs a
 // millisecond of real time, because the mock sleeps that long whenever it is moved.
 func (q *DelayQueue[T]) Advance(ctx context.Context, d time.Duration) error {
 	mock, ok := q.time.clock.(*clock.Mock)
@@ -68,34 +71,31 @@ func (q *DelayQueue[T]) Advance(ctx context.Context, d time.Duration) error {
 	if end.Sub(q.time.start) > clockRange {
 		return fmt.Errorf("%w: Advance by %v takes the clock over 250 years past New; use less", ErrInvalidDelay, d)
 	}
-	for {
-		if err := q.WaitIdle(ctx); errors.Is(err, ErrClosed) {
-			return err
-		}
-		if ctx.Err() != nil {
-			return q.advanceError(ctx)
-		}
-		left := mock.Until(end)
-		if left <= 0 {
-			return nil
-		}
-		mock.Add(min(left, q.disarmForNextStart()))
-	}
+	return q.onMock.Advance(ctx, end)
 }
 
-// disarmForNextStart returns how long it is until an item may start, which is the longest
-// duration if none will. It stops the timer, because a mock sleeps a further real
-// millisecond for each timer that it fires. The WaitIdle that follows the move does the
-// timer's work.
-func (q *DelayQueue[T]) disarmForNextStart() time.Duration {
+func (q *DelayQueue[T]) waitIdleToAdvance(ctx context.Context) (idle clocks.Idle, err error) {
+	if err := q.WaitIdle(ctx); errors.Is(err, ErrClosed) {
+		return idle, err
+	}
+	if ctx.Err() != nil {
+		return idle, q.advanceError(ctx)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if next := q.pending.NextStart(); next != never && q.mayStartLocked() {
+		idle.NextDue = q.time.clock.Now().Add(between(q.time.now(), next))
+	}
+	idle.Starts, idle.IsOver = q.workers.claims, q.workers.count > 0
+	return idle, nil
+}
+
+// disarmToAdvance stops the timer, because a mock sleeps a further real millisecond for each
+// timer that it fires. The WaitIdle that follows the move does the timer's work.
+func (q *DelayQueue[T]) disarmToAdvance() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.timer.disarm()
-	next := q.pending.NextStart()
-	if next == never || !q.mayStartLocked() {
-		return math.MaxInt64
-	}
-	return between(q.time.now(), next)
 }
 
 // advanceError says what Advance was waiting for when ctx ended.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue/internal/backlog"
+	"github.com/delayqueue/delayqueue/internal/clocks"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
@@ -26,6 +27,7 @@ type DelayQueue[T any] struct {
 	ctx        context.Context // the handlers' context; it ends when the queue closes
 	cancel     context.CancelFunc
 	wakeLocked func(*DelayQueue[T], instant) // tells one consumer that an item is due
+	onMock     *clocks.Queue                 // nil unless the queue has a handler and a mock clock
 
 	// These are safe for concurrent use.
 	retryLog rules.RetryLog
@@ -51,7 +53,11 @@ func New[T any](handler Handler[T], opts *Options[T]) (*DelayQueue[T], error) {
 	if handler == nil {
 		return nil, errors.New("delayqueue: the handler is nil; pass one, or use NewPull")
 	}
-	return newQueue(handler, opts, (*DelayQueue[T]).startWorkerLocked)
+	q, err := newQueue(handler, opts, (*DelayQueue[T]).startWorkerLocked)
+	if err == nil {
+		q.onMock = clocks.Join(q.opts.Clock, clocks.Queue{WaitIdle: q.waitIdleToAdvance, BeforeMove: q.disarmToAdvance})
+	}
+	return q, err
 }
 
 func newQueue[T any](handler Handler[T], opts *Options[T], wakeLocked func(*DelayQueue[T], instant)) (*DelayQueue[T], error) {

@@ -100,6 +100,7 @@ func (q *DelayQueue[T]) close() (busy bool) {
 	q.cancel()
 	q.mu.Unlock()
 
+	q.onMock.Leave()
 	q.timer.awaitExit()
 	q.retryLog.Flush()
 	return busy

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,7 +10,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/clocks"
 )
 
 // WaitIdle returns nil once this process runs no handler or hook, its outcomes
@@ -22,7 +23,10 @@ import (
 // [delayqueue.ErrClosed] if Run stops during the wait or the queue is closed. A
 // handler or hook must not call it.
 func (q *Queue[T]) WaitIdle(ctx context.Context) error {
-	_, err := q.waitIdle(ctx)
+	c, err := q.awaitRun(ctx)
+	if err == nil {
+		_, err = c.waitIdle(ctx)
+	}
 	return err
 }
 
@@ -32,8 +36,10 @@ func (q *Queue[T]) WaitIdle(ctx context.Context) error {
 // handlers finish before the clock first moves, even on a paused queue. The clock's final
 // time is rounded up to a microsecond, as due times are.
 //
-// Advance does not wait for other queues on the same mock. A handler that waits for mock
-// time blocks Advance: if ctx ends, the error names the running ids. A clock that is not a
+// Advance does this for all open queues on the same mock, in process or durable. It waits for
+// its own queue's Run to begin, but not for that of another: call that queue's WaitIdle first.
+//
+// A handler that waits for mock time blocks Advance: if ctx ends, the error names the running ids. A clock that is not a
 // mock, or a negative d, is an error.
 func (q *Queue[T]) Advance(ctx context.Context, d time.Duration) error {
 	mock, isMock := q.opts.Clock.(*clock.Mock)
@@ -43,54 +49,36 @@ func (q *Queue[T]) Advance(ctx context.Context, d time.Duration) error {
 	case d < 0:
 		return fmt.Errorf("%w: Advance by %v is negative; use zero or more", delayqueue.ErrInvalidDelay, d)
 	}
-	end := time.UnixMicro(store.UnixMicros(mock.Now().Add(d)))
-	for {
-		next, err := q.waitIdle(ctx)
-		now := mock.Now()
-		if err != nil || !now.Before(end) {
-			return err
-		}
-		if next.IsZero() || next.After(end) {
-			next = end
-		}
-		if next.After(now) {
-			mock.Add(next.Sub(now))
-		}
+	c, err := q.awaitRun(ctx)
+	if err != nil {
+		return err
 	}
+	return c.onMock.Advance(ctx, mock.Now().Add(d))
 }
 
 // idleWait is a caller of WaitIdle.
 type idleWait struct {
-	ctx     context.Context
-	nextDue chan time.Time // gets the next due time, or zero, once the consumer is idle
+	ctx  context.Context
+	idle chan clocks.Idle
 }
 
-// waitIdle is WaitIdle. It also returns the next due time, or zero if the consumer knows of
-// none.
-func (q *Queue[T]) waitIdle(ctx context.Context) (nextDue time.Time, err error) {
-	c, err := q.awaitRun(ctx)
-	if err != nil {
-		return time.Time{}, err
-	}
-	wait := &idleWait{ctx: ctx, nextDue: make(chan time.Time, 1)}
+func (c *consumer[T]) waitIdle(ctx context.Context) (idle clocks.Idle, err error) {
+	wait := &idleWait{ctx: ctx, idle: make(chan clocks.Idle, 1)}
 	c.mu.Lock()
 	c.idleWaits = append(c.idleWaits, wait)
 	c.notify()
 	c.mu.Unlock()
 
 	select {
-	case nextDue := <-wait.nextDue:
-		return nextDue, nil
+	case idle := <-wait.idle:
+		return idle, nil
 	case <-c.done:
-		if c.err != nil {
-			return time.Time{}, c.err
-		}
-		return time.Time{}, delayqueue.ErrClosed
+		return idle, cmp.Or(c.err, delayqueue.ErrClosed)
 	case <-ctx.Done():
 		if ids := c.runningIDs(); len(ids) > 0 {
-			return time.Time{}, q.pkg.errorf("%w while these ids were running: %.64q", ctx.Err(), ids)
+			return idle, c.pkg.errorf("%w while these ids were running: %.64q", ctx.Err(), ids)
 		}
-		return time.Time{}, q.pkg.contextError(ctx)
+		return idle, c.pkg.contextError(ctx)
 	}
 }
 
@@ -132,7 +120,7 @@ func (c *consumer[T]) endIdleWaitsLocked(e *exchange) {
 		(!e.answer.PassedOver || e.request.SuspectsWanted > 0)
 	if idle {
 		for _, wait := range c.idleWaits[:e.idleWaits] {
-			wait.nextDue <- e.answer.NextDue
+			wait.idle <- clocks.Idle{Starts: c.claims, NextDue: e.answer.NextDue}
 		}
 		c.idleWaits = c.idleWaits[e.idleWaits:]
 	}

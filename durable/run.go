@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/clocks"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
@@ -82,6 +83,7 @@ func (q *Queue[T]) beginRun(ctx context.Context, handler delayqueue.Handler[T]) 
 		return nil, q.pkg.errorf("Run is running already; raise Concurrency instead")
 	}
 	q.consumer, q.runErr = newConsumer(ctx, q, handler), nil
+	q.consumer.onMock = clocks.Join(q.opts.Clock, clocks.Queue{WaitIdle: q.consumer.waitIdle, Resolution: time.Microsecond})
 	q.noteChangeLocked()
 	return q.consumer, nil
 }
@@ -90,6 +92,7 @@ func (q *Queue[T]) endRun(c *consumer[T]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.consumer, q.runErr = nil, c.err
+	c.onMock.Leave()
 	close(c.done)
 }
 
@@ -118,6 +121,7 @@ type consumer[T any] struct {
 	waiting      context.Context // ends when Run is stopping and waits for workers no longer
 	stopWaiting  context.CancelFunc
 	changed      chan struct{} // has the exchange loop look at the state again
+	onMock       *clocks.Queue // nil without a mock clock
 
 	done chan struct{} // closed when Run returns
 	err  error         // what it returns

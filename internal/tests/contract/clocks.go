@@ -18,6 +18,7 @@ import (
 var clockTests = []sqlTest{
 	advanceRunsRetriesAndSnoozesAtTheirTimes,
 	aMockBetweenMicrosecondsMakesNothingEarlyOrMissed,
+	advanceRunsAllQueuesOnTheMockInOrder,
 	everyTimeThatUsersSeeIsOnTheMock,
 	leasesStayOnRealTime,
 	byDefaultAnHoursOutageLosesNothing,
@@ -109,6 +110,37 @@ func aMockBetweenMicrosecondsMakesNothingEarlyOrMissed(t *testing.T, newStore sq
 	require.NoError(t, q.Schedule(w.ctx, "at once", "", 0))
 	w.advance(q, 0)
 	assert.Len(t, drain(runs), 1)
+}
+
+func advanceRunsAllQueuesOnTheMockInOrder(t *testing.T, newStore sqlMaker) {
+	start := past.Add(400 * time.Nanosecond)
+	w, mock, runs := newSQLWorld(t, newStore), mockAt(start), make(chan string, 100)
+	var queues [3]delayqueue.Scheduler[string]
+	passOn := func(from int) handler { // to the queue before, which Advance has waited for already
+		return func(ctx context.Context, it item) error {
+			runs <- fmt.Sprint(mock.Since(start).Round(time.Second), " in ", from)
+			if it.Value == "" {
+				return queues[(from+2)%3].ScheduleAt(ctx, "a", "waits", it.DueAt)
+			}
+			return queues[(from+2)%3].Schedule(ctx, "a", "", time.Minute)
+		}
+	}
+	inProcess := queuetest.Must(delayqueue.New(passOn(0), &sharedOptions{Clock: mock}))(t)
+	defer func() { assert.NoError(t, inProcess.Close()) }()
+	first, second := w.openNamed("first", options{Clock: mock}), w.openNamed("second", options{Clock: mock})
+	w.openNamed("without a Run", options{Clock: mock})
+	queues = [...]delayqueue.Scheduler[string]{inProcess.Client(), first, second}
+	w.run(first, passOn(1))
+	stopSecond := w.run(second, passOn(2))
+	w.waitIdle(first)
+	w.waitIdle(second)
+
+	require.NoError(t, second.Schedule(w.ctx, "a", "", time.Minute))
+	require.NoError(t, inProcess.Advance(w.ctx, 2*time.Minute))
+	assert.Equal(t, []string{"1m0s in 2", "1m0s in 1", "2m0s in 0", "2m0s in 2"}, drain(runs))
+	stopSecond()
+	w.advance(first, time.Hour)
+	assert.Equal(t, []string{"3m0s in 1", "3m0s in 0"}, drain(runs))
 }
 
 func everyTimeThatUsersSeeIsOnTheMock(t *testing.T, newStore sqlMaker) {
