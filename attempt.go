@@ -87,8 +87,15 @@ func (q *DelayQueue[T]) handleError(a *attempt[T]) {
 		return // closing has settled the attempt, so Backoff is not asked
 	}
 	decision, backoffCrash := rules.DecideContained(a.err, a.item.Attempt, rules.Policy(q.opts.Retry))
+	var lastError *string
+	if decision.Verdict == rules.Retry {
+		lastError = lastErrorOf(rules.TextOf(a.err))
+	}
 
 	q.mu.Lock()
+	if decision.Verdict == rules.Retry {
+		a.stored.LastError = lastError
+	}
 	recorded := q.settleLocked(a, decision)
 	q.mu.Unlock()
 	if !recorded || !decision.Failed() {

@@ -45,6 +45,10 @@ type Item[T any] struct {
 	// comes next.
 	Attempt int
 
+	// LastError is the text of the latest failed attempt's error, cut at 1 KiB. It is empty until
+	// an attempt has failed, and again when a series plans its next run.
+	LastError string `json:",omitzero"`
+
 	// Repeat is the rule by which the item comes back. It is zero for a single item.
 	Repeat repeat.Rule `json:",omitzero"`
 
@@ -66,6 +70,9 @@ func (i *Item[T]) traits() rules.Traits {
 func (i *Item[T]) fill(stored *backlog.Item, value *T, calendar calendar) {
 	i.ID, i.Value, i.DueAt = stored.Key.ID, *value, calendar.timeOf(stored.Due)
 	i.Topic, i.Priority, i.Timeout, i.Attempt = stored.Topic, Priority(stored.Priority), stored.Timeout, stored.Attempt
+	if i.LastError = ""; stored.LastError != nil {
+		i.LastError = *stored.LastError
+	}
 	if stored.Series != nil {
 		i.Repeat, i.PlannedAt, i.ResumesAt = stored.Series.Rule, stored.Series.PlannedAt, stored.Series.ResumesAt
 	} else if !i.PlannedAt.IsZero() { // a worker fills the same Item again and again
@@ -77,8 +84,17 @@ func (i *Item[T]) fill(stored *backlog.Item, value *T, calendar calendar) {
 func (i *Item[T]) stored(defaults rules.Traits, calendar calendar) backlog.Item {
 	return backlog.Item{
 		Key: table.KeyOf(i.ID), Place: backlog.Place{Due: calendar.deadlineOf(i.DueAt)}, Traits: i.traits().Or(defaults),
-		Series: i.series(calendar),
+		Series: i.series(calendar), LastError: lastErrorOf(i.LastError),
 	}
+}
+
+// lastErrorOf returns an error's text as the heap keeps it.
+func lastErrorOf(text string) *string {
+	if text == "" {
+		return nil
+	}
+	cut := rules.LastError(text)
+	return &cut
 }
 
 // check refuses an item that may not be stored at the time now.

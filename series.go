@@ -73,7 +73,7 @@ func (a *attempt[T]) hasLiveSeries() bool {
 
 // amend changes what the item of a running series comes back as.
 func (a *attempt[T]) amend(item *backlog.Item, value T) {
-	a.stored.Traits, a.stored.Series, a.amended = item.Traits, item.Series, &value
+	a.stored.Traits, a.stored.Series, a.stored.LastError, a.amended = item.Traits, item.Series, item.LastError, &value
 }
 
 // nextValue returns the value that the attempt's item comes back with.
@@ -106,7 +106,7 @@ func (q *DelayQueue[T]) planNextLocked(item *backlog.Item, value *T, a *attempt[
 	if a == nil || !a.moved {
 		item.Place = backlog.Place{Due: planned}
 	}
-	item.Attempt, item.Series = 1, &table.Series{Rule: ran.Rule, PlannedAt: q.time.timeOf(planned)}
+	item.Attempt, item.LastError, item.Series = 1, nil, &table.Series{Rule: ran.Rule, PlannedAt: q.time.timeOf(planned)}
 	q.counts.Scheduled++
 	q.pushLocked(item, value, table.None, a)
 }

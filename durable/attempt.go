@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/delayqueue/delayqueue"
@@ -139,27 +138,21 @@ func (c *consumer[T]) decide(a *attempt[T]) (store.Outcome, *rules.Crash) {
 	decision, crash := rules.DecideContained(a.err, a.item.Attempt, rules.Policy(c.opts.Retry))
 	switch decision.Verdict {
 	case rules.Retry:
-		return store.Outcome{Kind: store.Retry, Wait: decision.Wait, Attempt: a.item.Attempt + 1}, crash
+		return store.Outcome{Kind: store.Retry, Wait: decision.Wait, Attempt: a.item.Attempt + 1, LastError: rules.LastError(rules.TextOf(a.err))}, crash
 	case rules.Snooze:
-		return store.Outcome{Kind: store.Snooze, Wait: decision.Wait, Attempt: a.item.Attempt}, crash
+		return store.Outcome{Kind: store.Snooze, Wait: decision.Wait, Attempt: a.item.Attempt, LastError: a.item.LastError}, crash
 	default:
 		return store.Outcome{Kind: store.Fail, Reason: reasonOf(a.err)}, crash
 	}
 }
 
-// reasonOf returns a dead letter's text: that of err, and then the stack of a panic. It
-// survives a panic in err.Error, which is the user's code.
-func reasonOf(err error) (text string) {
-	if rules.Contain(func() { text = err.Error() }) != nil {
-		return fmt.Sprintf("an error of type %T whose Error method panics", err)
-	}
+// reasonOf returns a dead letter's text: that of err, and then the stack of a panic.
+func reasonOf(err error) string {
+	text := rules.TextOf(err)
 	if stack := rules.StackIn[delayqueue.PanicError](err); len(stack) > 0 {
 		text += "\n\n" + string(stack)
 	}
-	if len(text) > maxReasonLen {
-		return strings.ToValidUTF8(text[:maxReasonLen], "")
-	}
-	return text
+	return rules.Cut(text, maxReasonLen)
 }
 
 // reportAndWait sends a failure, waits for the store, and says whether the store accepted

@@ -19,7 +19,8 @@ type DeadLetter[T any] struct {
 	// Key names the letter for Requeue and DeleteDead.
 	Key string
 
-	// Item is as of its last attempt. Its Value is zero if Raw cannot be decoded.
+	// Item is as of its last attempt. Its Value is zero if Raw cannot be decoded. Its
+	// LastError is empty, since Error has the last.
 	Item delayqueue.Item[T]
 
 	// Raw is the value as stored.
@@ -72,7 +73,7 @@ func (q *Queue[T]) decodeLetter(stored store.Letter) (DeadLetter[T], error) {
 	if stored.Damage != nil {
 		return letter, q.pkg.errorf("dead letter %.64q: %w; remove it with DeleteDead", stored.Key, stored.Damage)
 	}
-	stored.Item.ResumesAt = time.Time{}         // the series has gone back to it
+	stored.Item.LastError, stored.Item.ResumesAt = "", time.Time{}
 	stored.Item.Value = bytes.Clone(letter.Raw) // the codec may keep or change it
 	letter.Item, _ = q.decode(stored.Item)      // being undecodable is one way to die
 	letter.Error, letter.At = stored.Reason, stored.At

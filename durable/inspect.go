@@ -127,7 +127,7 @@ func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], er
 func withoutValue[T any](stored store.Item) (item delayqueue.Item[T], err error) {
 	item = delayqueue.Item[T]{
 		ID: stored.ID, DueAt: stored.DueAt, Topic: stored.Topic, Priority: delayqueue.Priority(stored.Priority),
-		Timeout: stored.Timeout, Attempt: stored.Attempt, PlannedAt: stored.PlannedAt, ResumesAt: stored.ResumesAt,
+		Timeout: stored.Timeout, Attempt: stored.Attempt, LastError: stored.LastError, PlannedAt: stored.PlannedAt, ResumesAt: stored.ResumesAt,
 	}
 	if stored.Rule != "" {
 		var rule repeat.Rule

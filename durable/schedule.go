@@ -109,6 +109,7 @@ func (q *Queue[T]) restoring(item *delayqueue.Item[T], settings rules.Settings, 
 		return store.Write{}, err
 	}
 	w.IgnoreMaxPending, w.Item.Rule, w.Item.PlannedAt, w.Item.ResumesAt = true, item.Repeat.String(), item.PlannedAt, item.ResumesAt
+	w.Item.LastError = rules.LastError(item.LastError)
 	if w.Item.Rule != "" && item.PlannedAt.IsZero() {
 		w.Item.PlannedAt = item.DueAt
 	}

@@ -140,5 +140,5 @@ const unreadableRuleWait = time.Minute
 // the zone. Running the item would end the series, so it waits for another process or a new release.
 func (c *consumer[T]) putOff(a *attempt[T]) store.Outcome {
 	c.log.Error(c.pkg.says("cannot read a repeating item's rule, and puts the item off by a minute"), "id", a.item.ID, "error", a.err)
-	return store.Outcome{Kind: store.Snooze, Wait: unreadableRuleWait, Attempt: a.item.Attempt}
+	return store.Outcome{Kind: store.Snooze, Wait: unreadableRuleWait, Attempt: a.item.Attempt, LastError: a.item.LastError}
 }

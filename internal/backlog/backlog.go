@@ -51,17 +51,19 @@ type Item struct {
 	Key table.Key
 	Place
 	rules.Traits
-	Series *table.Series // nil if the item has neither a rule nor a planned time
+	Series    *table.Series // nil if the item has neither a rule nor a planned time
+	LastError *string       // nil unless an attempt has failed
 }
 
 // Repeats reports whether the item has a rule.
 func (i *Item) Repeats() bool { return i.Series != nil && !i.Series.Rule.IsZero() }
 
-func rareOf(longAgo *time.Time, series *table.Series) *table.Rare {
-	if longAgo == nil && series == nil {
+func rareOf(rare table.Rare) *table.Rare {
+	if rare == (table.Rare{}) {
 		return nil
 	}
-	return &table.Rare{LongAgo: longAgo, Series: series}
+	kept := rare // so that only this path allocates
+	return &kept
 }
 
 // movesPerRemoval is how many items each removal moves to denser memory while the
@@ -112,12 +114,12 @@ func (b *Backlog) Read(slot table.Slot, item *Item) {
 	e := b.items.At(slot)
 	item.Key, item.Due.Instant = e.Key(), Instant(e.Due)
 	item.sequence, item.Priority = order(e.Order).sequence(), order(e.Order).priority()
-	item.Topic, item.Timeout, item.Attempt, item.Due.LongAgo, item.Series = "", 0, 1, nil, nil
+	item.Topic, item.Timeout, item.Attempt, item.Due.LongAgo, item.Series, item.LastError = "", 0, 1, nil, nil, nil
 	if e.HasExtra() {
 		extra := b.items.Extra(slot)
 		item.Topic, item.Timeout, item.Attempt = extra.Topic, extra.Timeout, extra.Retries+1
 		if extra.Rare != nil {
-			item.Due.LongAgo, item.Series = extra.Rare.LongAgo, extra.Rare.Series
+			item.Due.LongAgo, item.Series, item.LastError = extra.Rare.LongAgo, extra.Rare.Series, extra.Rare.LastError
 		}
 	}
 }
@@ -137,8 +139,9 @@ func (b *Backlog) Put(item *Item, slot table.Slot, parked bool) table.Slot {
 		sequence = b.nextSequence()
 	}
 	e.Due, e.Order = int64(item.Due.Instant), uint64(newOrder(sequence, item.Priority, parked))
-	if e.HasExtra() || item.Topic != "" || item.Timeout != 0 || item.Attempt != 1 || item.Due.LongAgo != nil || item.Series != nil {
-		b.items.SetExtra(slot, table.Extra{Topic: item.Topic, Timeout: item.Timeout, Retries: item.Attempt - 1, Rare: rareOf(item.Due.LongAgo, item.Series)})
+	if e.HasExtra() || item.Topic != "" || item.Timeout != 0 || item.Attempt != 1 || item.Due.LongAgo != nil || item.Series != nil || item.LastError != nil {
+		rare := rareOf(table.Rare{LongAgo: item.Due.LongAgo, Series: item.Series, LastError: item.LastError})
+		b.items.SetExtra(slot, table.Extra{Topic: item.Topic, Timeout: item.Timeout, Retries: item.Attempt - 1, Rare: rare})
 	}
 	b.laneOf(slot, e).add(slot, e)
 	return slot
@@ -152,7 +155,9 @@ func (b *Backlog) Move(slot table.Slot, due Deadline) {
 	e.Due, e.Order = int64(due.Instant), uint64(order(e.Order).withSequence(b.nextSequence()))
 	if e.HasExtra() || due.LongAgo != nil {
 		extra := b.items.Extra(slot)
-		extra.Rare = rareOf(due.LongAgo, cmp.Or(extra.Rare, &table.Rare{}).Series)
+		rare := *cmp.Or(extra.Rare, &table.Rare{})
+		rare.LongAgo = due.LongAgo
+		extra.Rare = rareOf(rare)
 		b.items.SetExtra(slot, extra)
 	}
 	l.add(slot, e)

@@ -21,8 +21,8 @@ type Record struct {
 	ItemOf int
 
 	// TimeOf is the operation that gave the pending item its due time. The item goes behind
-	// all others that are due at that time. If it is Claimed, it also takes its attempt from
-	// that operation, and has lost no lease.
+	// all others that are due at that time. If it is Claimed, it also takes its attempt and last
+	// error from that operation, and has lost no lease.
 	TimeOf int
 
 	// PlanOf is the operation that gave a Claimed or Stored item another planned time. A Claimed

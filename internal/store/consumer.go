@@ -105,9 +105,10 @@ type Outcome struct {
 	// the id unless it is pending.
 	KeepLease bool
 
-	Wait    time.Duration // for Retry and Snooze: from now until the item is due
-	Attempt int           // for Retry and Snooze: the one that comes next
-	Reason  string        // for Fail and Reject: any bytes
+	Wait      time.Duration // for Retry and Snooze: from now until the item is due
+	Attempt   int           // for Retry and Snooze: the one that comes next
+	LastError string        // for Retry and Snooze: what the item comes back with
+	Reason    string        // for Fail and Reject: any bytes
 
 	// Next is for the Succeed, Fail or Reject of a repeating item: its next planned time.
 	Next time.Time

@@ -103,6 +103,8 @@ type Item struct {
 	Rule                 string
 	PlannedAt, ResumesAt time.Time
 
+	LastError string
+
 	// LostLeases counts the leases lost since the item was last scheduled,
 	// retried or snoozed.
 	LostLeases int
@@ -113,7 +115,7 @@ type Item struct {
 }
 
 // Size is what an item counts toward [MaxBytes].
-func (it *Item) Size() int { return len(it.ID) + len(it.Topic) + len(it.Value) }
+func (it *Item) Size() int { return len(it.ID) + len(it.Topic) + len(it.Value) + len(it.LastError) }
 
 // RunningItem is an item that some consumer has claimed.
 type RunningItem struct {

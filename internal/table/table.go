@@ -55,8 +55,9 @@ type Extra struct {
 
 // Rare holds the fields that few items have, even of those with an Extra. It never changes.
 type Rare struct {
-	LongAgo *time.Time // a due time that Entry.Due cannot hold
-	Series  *Series
+	LongAgo   *time.Time // a due time that Entry.Due cannot hold
+	Series    *Series
+	LastError *string
 }
 
 // Series is what a repeating item has beside a single one. It never changes.

@@ -90,7 +90,7 @@ type (
 )
 
 var (
-	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests)
+	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests)
 	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests, durableSeriesTests)
 )
 

@@ -113,7 +113,11 @@ func retriesAndSnoozesKeepTheItem(t *testing.T, start starter) {
 	require.NoError(t, q.Schedule("a", "v", 0, high, delayqueue.WithTopic("t"), delayqueue.WithTimeout(time.Hour)))
 	next := func(attempt int) *queuetest.Call {
 		c := s.Expect("a")
-		require.Equal(t, item{ID: "a", Value: "v", DueAt: c.DueAt, Topic: "t", Priority: delayqueue.PriorityHigh, Timeout: time.Hour, Attempt: attempt}, c.Item)
+		want := item{ID: "a", Value: "v", DueAt: c.DueAt, Topic: "t", Priority: delayqueue.PriorityHigh, Timeout: time.Hour, Attempt: attempt}
+		if attempt > 1 {
+			want.LastError = queuetest.ErrFailed.Error()
+		}
+		require.Equal(t, want, c.Item)
 		return c
 	}
 

@@ -130,6 +130,7 @@ func anEqualRuleAmendsASeriesThatRunsOrRetries(t *testing.T, start starter) {
 	retry := s.Expect("a")
 	want := seriesItem("a", "during the run", 0)
 	want.DueAt, want.Attempt, want.Topic, want.Priority = retry.DueAt, 2, "t", delayqueue.PriorityHigh
+	want.LastError = queuetest.ErrFailed.Error()
 	assert.Equal(t, want.PlannedAt, retry.PlannedAt.UTC())
 	assert.Equal(t, queuetest.InUTC(want), queuetest.InUTC(retry.Item))
 

@@ -31,7 +31,11 @@ func TestHandlersSteerWhatFollows(t *testing.T) {
 			onBothClocks(t, options{Retry: retrying(2)}, func(t *testing.T, f *fixture) {
 				f.outcome = returning(fmt.Errorf("wrapped: %w", c.err))
 				f.schedule("a", 0)
-				assert.Equal(t, item{ID: "a", Value: "a", DueAt: f.clock.Now().Add(c.wait), Attempt: c.attempt}, f.get("a"))
+				want := item{ID: "a", Value: "a", DueAt: f.clock.Now().Add(c.wait), Attempt: c.attempt}
+				if c.attempt > 1 {
+					want.LastError = "wrapped: boom"
+				}
+				assert.Equal(t, want, f.get("a"))
 				assert.EqualValues(t, c.attempt-1, f.Stats().Failed)
 				assert.Equal(t, c.attempt > 1, f.LastError() != nil)
 				assert.NoError(t, f.Restore(f.Pending()), "a snapshot can always be restored")

@@ -23,6 +23,7 @@ type run struct {
 	interrupted bool    // by Close
 	dead        bool
 	cause       string // of its failure
+	errorText   string // likewise, in full
 	crashes     string // of its backoff and hooks
 }
 
@@ -302,7 +303,9 @@ func (m *model) runAgain(r *run, attempt int, wait time.Duration) bool {
 		return false
 	}
 	it := r.returnsAs
-	it.Attempt += attempt - r.Attempt
+	if attempt > r.Attempt {
+		it.Attempt, it.LastError = it.Attempt+1, r.errorText
+	}
 	if m.reached.noteIf(r.moved, "a moved series is retried"); !r.moved {
 		it.DueAt = m.now.Add(min(max(wait, 0), century))
 	}

@@ -98,7 +98,7 @@ func (m *model) following(it item) time.Time {
 // planNext follows the success or death of a run, or a Take.
 func (m *model) planNext(it item, keepsDueAt bool) {
 	if !it.Repeat.IsZero() {
-		if it.PlannedAt, it.Attempt = m.following(it), 1; !keepsDueAt {
+		if it.PlannedAt, it.Attempt, it.LastError = m.following(it), 1, ""; !keepsDueAt {
 			it.DueAt = it.PlannedAt
 		}
 		m.totals.Scheduled++

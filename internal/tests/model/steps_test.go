@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // Each method in this file is a step: it does one thing to the queue and to the
@@ -185,6 +186,11 @@ func (w *world) release(r *run) {
 		w.log("the handler of %.20q ends: %+v", r.ID, o)
 		same(w, o.snooze, delayqueue.IsSnooze(answer.err), "IsSnooze")
 		same(w, o.permanent, delayqueue.IsPermanent(answer.err), "IsPermanent")
+		if crash := rules.Contain(answer.crashIfTold); crash != nil {
+			r.errorText = (*delayqueue.PanicError)(crash).Error()
+		} else if answer.err != nil {
+			r.errorText = answer.err.Error()
+		}
 		w.model.handlerReturned(r, o)
 		w.subject.release(r.ID, answer, r.stage == inBackoff)
 		if r.stage == inBackoff && !w.model.hasBackoff {

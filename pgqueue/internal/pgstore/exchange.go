@@ -68,7 +68,7 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	}
 	for _, o := range request.Outcomes {
 		e.changes.add(target{o.Lease.ID, o.Lease.Token}, record.OfOutcome(&o, 0))
-		e.bytes += len(o.Lease.ID) + len(o.Reason) + perOperation
+		e.bytes += len(o.Lease.ID) + len(o.Reason) + len(o.LastError) + perOperation
 	}
 	e.lapsedAt = make([]int64, len(e.changes.groups))
 	sentAt := time.Now()
@@ -168,13 +168,15 @@ func (e *exchange) describeChanges(now instant) (given args, v variant) {
 	if v.Draws = v.Fails; v.Fails {
 		n := len(e.request.Outcomes)
 		waits, fromNow, attempts, reasons := make([]int64, n), make([]bool, n), make([]int64, n), make([][]byte, n)
+		lastErrors := make([][]byte, n)
 		for i, o := range e.request.Outcomes {
+			lastErrors[i] = nullIfEmpty(o.LastError)
 			waits[i], fromNow[i], attempts[i], reasons[i] = now.wait(o.Wait), true, int64(o.Attempt), []byte(o.Reason)
 			if !o.Next.IsZero() {
 				waits[i], fromNow[i], attempts[i] = store.UnixMicros(o.Next), false, 1
 			}
 		}
-		given["all_planned_at"] = waits
+		given["all_planned_at"], given["all_last_error"] = waits, lastErrors
 		given["times"], given["from_now"], given["all_attempt"], given["reasons"] = waits, fromNow, attempts, reasons
 	}
 	return given, v

@@ -20,16 +20,17 @@ type numberedItem struct {
 // scanItem reads the id, itemColumns, and then any more columns.
 func scanItem(row pgx.Row, more ...any) (it numberedItem, err error) {
 	var stored struct {
-		id, topic, rule      []byte
-		dueAt, timeout       int64
-		plannedAt, resumesAt *int64
+		id, topic, rule, lastError []byte
+		dueAt, timeout             int64
+		plannedAt, resumesAt       *int64
 	}
 	err = row.Scan(append([]any{
 		&stored.id, &stored.dueAt, &it.seq, &it.Attempt, &it.LostLeases, &it.Priority, &stored.timeout, &stored.topic, &it.Value,
-		&stored.rule, &stored.plannedAt, &stored.resumesAt,
+		&stored.rule, &stored.plannedAt, &stored.resumesAt, &stored.lastError,
 	}, more...)...)
 	it.ID, it.DueAt, it.Timeout, it.Topic = string(stored.id), time.UnixMicro(stored.dueAt), time.Duration(stored.timeout), string(stored.topic)
 	it.Rule, it.PlannedAt, it.ResumesAt = string(stored.rule), store.TimeOrZero(stored.plannedAt), store.TimeOrZero(stored.resumesAt)
+	it.LastError = string(stored.lastError)
 	return it, err
 }
 

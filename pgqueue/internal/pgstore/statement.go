@@ -24,7 +24,7 @@ var (
 	contentColumns = []string{"priority", "timeout_ns", "topic", "value"}
 
 	// itemColumns are in delayqueue_items and delayqueue_runs, in the order of [scanItem].
-	itemColumns = slices.Concat([]string{"due_at", "seq", "attempt", "lost_leases"}, contentColumns, []string{"rule", "planned_at", "resumes_at"})
+	itemColumns = slices.Concat([]string{"due_at", "seq", "attempt", "lost_leases"}, contentColumns, []string{"rule", "planned_at", "resumes_at", "last_error"})
 )
 
 func constant[T any](value T) func() T { return func() T { return value } }
@@ -59,7 +59,7 @@ var parameters = map[string]string{
 	"bigint[]":  "times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
 	"integer[]": "totals totals_if_new effects effects_of bases all_priority",
 	"text[]":    "tokens all_rule",
-	"bytea[]":   "ids all_topic all_value reasons",
+	"bytea[]":   "ids all_topic all_value all_last_error reasons",
 }
 
 func typeOf(parameter string) string {
@@ -80,7 +80,7 @@ type variant struct {
 	Replaces  bool
 	Settles   bool // there are outcomes
 	Fails     bool // some outcome may bring its item back or bury it
-	Series    bool // some operation brings a rule or a planned time
+	Series    bool // some operation brings a rule, a planned time or a last error
 	Amends    bool // a series
 	Deletes   bool // the id's row
 	Empties   bool // the pending item out of the id's row

@@ -78,7 +78,7 @@ func (b *idWrites) makeUsual(ctx context.Context, all []int) (rest []int, err er
 
 	given, v := args{"ids": ids, "operations": len(ids), "totals": totalsOf(from.Record(), op)}, variant{Draws: op.Kind != record.Cancel}
 	if op.Kind.BringsItem() {
-		v.Replaces, v.Limited, v.Series = from == onlyPending, b.settings.MaxPending > 0, slices.ContainsFunc(b.Writes, isPlanned)
+		v.Replaces, v.Limited, v.Series = from == onlyPending, b.settings.MaxPending > 0, slices.ContainsFunc(b.Writes, isRare)
 	}
 	if v.Draws {
 		b.describeItems(all, given, v)

@@ -152,7 +152,7 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 			mostRemoved++
 		}
 		c.add(target{id: w.Item.ID}, op)
-		v.Limited, v.InOrder, v.Series = v.Limited || op.Full, v.InOrder || w.Follows && n > 0, v.Series || isPlanned(*w)
+		v.Limited, v.InOrder, v.Series = v.Limited || op.Full, v.InOrder || w.Follows && n > 0, v.Series || isRare(*w)
 	}
 	v.Schedules, v.Draws = mostAdded > 0, mostRemoved < len(positions)
 
@@ -164,7 +164,15 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 	return c, given, v
 }
 
-func isPlanned(w store.Write) bool { return !w.Item.PlannedAt.IsZero() }
+// isRare reports whether a write needs the columns that most items leave null.
+func isRare(w store.Write) bool { return !w.Item.PlannedAt.IsZero() || w.Item.LastError != "" }
+
+func nullIfEmpty(text string) []byte {
+	if text == "" {
+		return nil
+	}
+	return []byte(text)
+}
 
 // describeItems adds the times and items of the writes at these positions to given.
 func (b *idWrites) describeItems(positions []int, given args, v variant) {
@@ -186,12 +194,13 @@ func (b *idWrites) describeItems(positions []int, given args, v variant) {
 	if given["clock"] = now.micros; !v.Series {
 		return
 	}
-	rules, plannedAt, resumesAt := make([]string, n), make([]*int64, n), make([]*int64, n)
+	rules, plannedAt, resumesAt, lastErrors := make([]string, n), make([]*int64, n), make([]*int64, n), make([][]byte, n)
 	for n, i := range positions {
 		item := &b.Writes[i].Item
+		lastErrors[n] = nullIfEmpty(item.LastError)
 		if rules[n], plannedAt[n], resumesAt[n] = item.Rule, store.NullMicros(item.PlannedAt), store.NullMicros(item.ResumesAt); v.Requeues {
 			given["rule"], rules[n] = item.Rule, ""
 		}
 	}
-	given["all_rule"], given["all_planned_at"], given["all_resumes_at"] = rules, plannedAt, resumesAt
+	given["all_rule"], given["all_planned_at"], given["all_resumes_at"], given["all_last_error"] = rules, plannedAt, resumesAt, lastErrors
 }

@@ -42,6 +42,9 @@
 //	57  2  length of the rule's text, which is 0 for a requeued run of a series that has ended
 //	59     the rule's text
 //
+// If the length of the topic has its second bit set, the text of the last error follows the
+// value, and then that text's length in 2 bytes.
+//
 // The hash amended has the record that Repeat has brought for a series while that runs.
 //
 // If a value in the hash items is not a valid record, it gets a header whose sequence

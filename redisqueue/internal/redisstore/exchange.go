@@ -71,7 +71,7 @@ func encodeOutcome(o *store.Outcome) []byte {
 	} else if data == nil {
 		return code
 	}
-	return slices.Concat(appendDouble(code, when), []byte{byte(len(data))}, data, []byte(o.Reason))
+	return slices.Concat(appendDouble(code, when), []byte{byte(len(data))}, data, []byte(o.Reason+o.LastError))
 }
 
 // parseAnswer reads the reply of lua/exchange.lua.

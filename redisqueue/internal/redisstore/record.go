@@ -19,7 +19,9 @@ const (
 	fixedBodyLen = 8 + 8 + 4     // attempt, timeout, length of the topic
 	seriesLen    = 8 + 8 + 2     // planned time, time to resume at, length of the rule
 
-	hasSeries = 1 << 31 // in the length of the topic
+	// These are set in the length of the topic.
+	hasSeries    = 1 << 31
+	hasLastError = 1 << 30
 )
 
 var errDamaged = errors.New("the stored record is damaged")
@@ -31,10 +33,14 @@ func laneOf(priority int) byte { return byte(2 - priority) }
 func appendBody(data []byte, item *store.Item) []byte {
 	data = binary.BigEndian.AppendUint64(data, uint64(item.Attempt))
 	data = binary.BigEndian.AppendUint64(data, uint64(item.Timeout))
+	topicLen := uint32(len(item.Topic))
+	if item.LastError != "" {
+		topicLen |= hasLastError
+	}
 	if item.PlannedAt.IsZero() {
-		data = binary.BigEndian.AppendUint32(data, uint32(len(item.Topic)))
+		data = binary.BigEndian.AppendUint32(data, topicLen)
 	} else {
-		data = binary.BigEndian.AppendUint32(data, hasSeries|uint32(len(item.Topic)))
+		data = binary.BigEndian.AppendUint32(data, hasSeries|topicLen)
 		resumesAt := math.Inf(1)
 		if !item.ResumesAt.IsZero() {
 			resumesAt = scoreOf(item.ResumesAt)
@@ -42,7 +48,10 @@ func appendBody(data []byte, item *store.Item) []byte {
 		data = appendDouble(appendDouble(data, scoreOf(item.PlannedAt)), resumesAt)
 		data = append(binary.BigEndian.AppendUint16(data, uint16(len(item.Rule))), item.Rule...)
 	}
-	return append(append(data, item.Topic...), item.Value...)
+	if data = append(append(data, item.Topic...), item.Value...); item.LastError != "" {
+		data = binary.BigEndian.AppendUint16(append(data, item.LastError...), uint16(len(item.LastError)))
+	}
+	return data
 }
 
 // decodeRecord returns an item whose value shares data.
@@ -77,6 +86,14 @@ func decodeRecord(id string, data []byte) store.Item {
 
 // decodeRest reads what follows the length of the topic, and reports whether it is whole.
 func decodeRest(item *store.Item, topicLen uint32, data []byte) (whole bool) {
+	if topicLen&hasLastError != 0 {
+		end := len(data) - 2
+		if end < 0 || end < int(binary.BigEndian.Uint16(data[end:])) {
+			return false
+		}
+		start := end - int(binary.BigEndian.Uint16(data[end:]))
+		item.LastError, data, topicLen = string(data[start:end]), data[:start:start], topicLen-hasLastError
+	}
 	if topicLen&hasSeries != 0 {
 		if len(data) < seriesLen {
 			return false

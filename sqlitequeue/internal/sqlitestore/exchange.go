@@ -107,7 +107,7 @@ func (c *change) exchange(request *store.Request, blocked []store.Lease) (a stor
 			}
 			result = c.perform(&operation{
 				Op: record.OfOutcome(o, 1), id: []byte(o.Lease.ID), token: o.Lease.Token,
-				due: store.UnixMicros(due), attempt: o.Attempt, reason: o.Reason,
+				due: store.UnixMicros(due), attempt: o.Attempt, lastError: o.LastError, reason: o.Reason,
 			})
 		}
 		result.AddTo(&a, o.Lease)
@@ -184,7 +184,7 @@ const (
 	deleteRow   = `DELETE FROM delayqueue_pending WHERE rowid = ?`
 	insertClaim = `
 		INSERT INTO delayqueue_claims (queue, ` + itemColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
 )
 
 // dueItem is a row of selectDue.

@@ -28,12 +28,12 @@ const (
 		FROM (SELECT 1) LEFT JOIN delayqueue_claims ON queue = ?1 AND id = ?2`
 
 	// These go on with the rest of itemRow, and whether the id has a claim.
-	pendingColumns = `due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at, sequence, lane`
-	pendingValues  = `?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, iif(?14, ` + parkedLane + `, 1 - ?4)`
+	pendingColumns = `due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at, last_error, sequence, lane`
+	pendingValues  = `?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, iif(?15, ` + parkedLane + `, 1 - ?4)`
 	insertPending  = `INSERT INTO delayqueue_pending (queue, id, ` + pendingColumns + `) SELECT ?1, ?2, ` + pendingValues
 	replacePending = `UPDATE delayqueue_pending SET (` + pendingColumns + `) = (` + pendingValues + `)` + ofID
 
-	// insertUnknown leaves out the columns of a series, as each parameter costs time.
+	// insertUnknown leaves out the columns that few items use, as each parameter costs time.
 	insertUnknown = `
 		INSERT INTO delayqueue_pending (queue, id, due_at, priority, attempt, timeout_ns, topic, value, sequence, lane, lost_leases)
 		SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 1 - ?4, 0
@@ -48,7 +48,7 @@ const (
 	selectClaimed   = `SELECT ` + itemColumns + `, sequence FROM delayqueue_claims` + ofID
 	selectReturning = `
 		SELECT id, due_at, coalesce(next_priority, priority), attempt, lost_leases, coalesce(next_timeout_ns, timeout_ns),
-			coalesce(next_topic, topic), coalesce(next_value, value), rule, planned_at, resumes_at, sequence
+			coalesce(next_topic, topic), coalesce(next_value, value), rule, planned_at, resumes_at, last_error, sequence
 		FROM delayqueue_claims` + ofID
 	setState    = `UPDATE delayqueue_claims SET state = ?3` + ofID
 	deleteClaim = `DELETE FROM delayqueue_claims` + ofID
@@ -65,7 +65,7 @@ const (
 
 	insertLetter = `
 		INSERT INTO delayqueue_dead (queue, ` + itemColumns + `, sequence, key, died_at, reason)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 )
 
 // operation is a [record.Op] with what it brings.
@@ -74,10 +74,10 @@ type operation struct {
 	id    []byte
 	token string // of the lease, unless it is a write
 
-	item    *store.Item // if the kind brings one
-	due     int64
-	attempt int
-	reason  string
+	item              *store.Item // if the kind brings one
+	due               int64
+	attempt           int
+	lastError, reason string
 }
 
 // perform applies an operation to its id.
@@ -101,7 +101,7 @@ func (c *change) perform(op *operation) record.Result {
 // their effect on the usual record, with a statement that matches no other.
 func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bool) {
 	switch it := op.item; {
-	case op.Kind == record.Schedule && !op.Full && it.PlannedAt.IsZero():
+	case op.Kind == record.Schedule && !op.Full && it.PlannedAt.IsZero() && it.LastError == "":
 		return record.Record{}, c.exec(insertUnknown,
 			c.queue, op.id, op.due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), c.nextSequence()) == 1
 	case op.Kind == record.Reschedule:
@@ -145,6 +145,7 @@ func (c *change) storeRecord(old, next record.Record, op *operation) {
 		c.changeRow(setState, c.queue, op.id, record.RunNames[next.Run])
 	}
 	if next.LetterOf != 0 {
+		dead.LastError = ""
 		letter := c.itemRow(op.id, &dead, dead.DueAt.UnixMicro(), c.nextSequence())
 		c.exec(insertLetter, append(letter, []byte(rand.Text()), store.UnixMicros(c.now()), []byte(op.reason))...)
 	}
@@ -186,7 +187,7 @@ func (c *change) newPendingRow(next record.Record, op *operation) []any {
 	if next.TimeOf == 0 {
 		return c.itemRow(op.id, &it, it.DueAt.UnixMicro(), sequence)
 	}
-	if it.Attempt, it.LostLeases = op.attempt, 0; next.PlanOf != 0 {
+	if it.Attempt, it.LostLeases, it.LastError = op.attempt, 0, op.lastError; next.PlanOf != 0 {
 		it.Attempt, it.PlannedAt, it.ResumesAt = 1, time.UnixMicro(op.due), time.Time{}
 	}
 	return c.itemRow(op.id, &it, op.due, c.nextSequence())
@@ -194,13 +195,16 @@ func (c *change) newPendingRow(next record.Record, op *operation) []any {
 
 // itemRow returns the queue, the values of itemColumns and the sequence number.
 func (c *change) itemRow(id []byte, it *store.Item, due, sequence int64) []any {
-	row := append(make([]any, 0, 17),
-		c.queue, id, due, it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), nil, nil, nil, sequence)
+	row := append(make([]any, 0, 18),
+		c.queue, id, due, it.Priority, it.Attempt, it.LostLeases, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), nil, nil, nil, nil, sequence)
 	if it.Rule != "" {
 		row[9] = it.Rule
 	}
 	if !it.PlannedAt.IsZero() {
 		row[10], row[11] = store.UnixMicros(it.PlannedAt), store.NullMicros(it.ResumesAt)
+	}
+	if it.LastError != "" {
+		row[12] = []byte(it.LastError)
 	}
 	return row
 }

@@ -10,12 +10,14 @@ import (
 )
 
 // exchangeWithLessRoom does what it can on a full database, where successes make room and
-// all else may need some. First it claims fewer items, or none. If that is not enough, it
+// all else may need some. It stores retries without their errors' texts. First it claims fewer items, or none. If that is not enough, it
 // takes back no lease and blocks the outcomes that are no successes, so that the engine sends
 // them again. It tries one of those at random, so that a large one holds up no small one.
 func (r *consumer) exchangeWithLessRoom(ctx context.Context, request store.Request, full error) (answer store.Answer, err error) {
 	var needy []store.Lease
-	for _, o := range request.Outcomes {
+	request.Outcomes = slices.Clone(request.Outcomes)
+	for i, o := range request.Outcomes {
+		request.Outcomes[i].LastError = ""
 		if o.Kind != store.Succeed && !slices.Contains(needy, o.Lease) {
 			needy = append(needy, o.Lease)
 		}

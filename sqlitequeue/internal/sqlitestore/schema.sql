@@ -105,7 +105,8 @@ CREATE TABLE IF NOT EXISTS delayqueue_dead (
     value       BLOB    NOT NULL,
     rule        TEXT,
     planned_at  INTEGER,
-    resumes_at  INTEGER
+    resumes_at  INTEGER,
+    last_error  BLOB              -- always NULL
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_dead_by_key ON delayqueue_dead (queue, key);

@@ -78,20 +78,20 @@ func readRows(rows *sql.Rows, read rowFunc) (found bool, err error) {
 }
 
 // itemColumns are in each of the three tables that hold items.
-const itemColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at`
+const itemColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at, last_error`
 
 // scanItem reads a row of itemColumns and then further ones.
 func scanItem(row *sql.Rows, it *store.Item, further ...any) error {
 	var stored struct {
 		due                  int64
-		rule                 sql.NullString
+		rule, lastError      sql.NullString
 		plannedAt, resumesAt *int64
 	}
 	err := row.Scan(append([]any{
 		&it.ID, &stored.due, &it.Priority, &it.Attempt, &it.LostLeases, (*int64)(&it.Timeout), &it.Topic, &it.Value,
-		&stored.rule, &stored.plannedAt, &stored.resumesAt,
+		&stored.rule, &stored.plannedAt, &stored.resumesAt, &stored.lastError,
 	}, further...)...)
-	it.DueAt, it.Rule = time.UnixMicro(stored.due), stored.rule.String
+	it.DueAt, it.Rule, it.LastError = time.UnixMicro(stored.due), stored.rule.String, stored.lastError.String
 	it.PlannedAt, it.ResumesAt = store.TimeOrZero(stored.plannedAt), store.TimeOrZero(stored.resumesAt)
 	return err
 }

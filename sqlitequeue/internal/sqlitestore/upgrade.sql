@@ -22,3 +22,4 @@ UPDATE delayqueue_claims SET state = CASE state WHEN 'running' THEN 'live' WHEN 
 ALTER TABLE delayqueue_dead ADD rule TEXT;
 ALTER TABLE delayqueue_dead ADD planned_at INTEGER;
 ALTER TABLE delayqueue_dead ADD resumes_at INTEGER;
+ALTER TABLE delayqueue_dead ADD last_error BLOB;

@@ -4,7 +4,7 @@
 {{define "server time"}}(date_part('epoch', statement_timestamp()) * 1000000)::bigint{{end}}
 {{define "now"}}coalesce($clock, {{template "server time"}}){{end}}
 
-{{define "bytes"}}octet_length(id) + octet_length(topic) + octet_length(value){{end}}
+{{define "bytes"}}octet_length(id) + octet_length(topic) + octet_length(value) + coalesce(octet_length(last_error), 0){{end}}
 {{define "is paused"}}EXISTS (SELECT FROM @queues WHERE queue = $queue AND paused){{end}}
 {{define "room"}}(SELECT $max_pending - coalesce(sum(pending), 0) FROM @counts WHERE queue = $queue){{end}}
 

@@ -38,7 +38,10 @@ next AS MATERIALIZED (
              WHEN source = {{stored}} THEN planned_at {{if .Fails}}WHEN source = {{claimed}} THEN run_planned_at{{end}} END AS planned_at,
         CASE {{if and .Series .Schedules}}WHEN source = {{written}} THEN $all_resumes_at[item_of]{{end}}
              {{if .Series}}WHEN plan_of > base THEN CASE WHEN source = {{stored}} THEN planned_at END{{end}}
-             WHEN source = {{stored}} THEN resumes_at {{if .Fails}}WHEN source = {{claimed}} THEN run_resumes_at{{end}} END AS resumes_at
+             WHEN source = {{stored}} THEN resumes_at {{if .Fails}}WHEN source = {{claimed}} THEN run_resumes_at{{end}} END AS resumes_at,
+        CASE source WHEN {{stored}} THEN last_error {{if and .Series .Schedules}}WHEN {{written}} THEN $all_last_error[item_of]{{end}}
+             {{if .Fails}}WHEN {{claimed}} THEN CASE WHEN time_of > base THEN $all_last_error[time_of] ELSE run_last_error END{{end}}
+        END AS last_error
     FROM (
         SELECT *, {{effect "source"}} AS source, base + {{effect "item of"}} AS item_of, base + {{effect "time of"}} AS time_of,
             base + {{effect "plan of"}} AS plan_of

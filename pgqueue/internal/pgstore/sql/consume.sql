@@ -52,7 +52,8 @@ started AS (
     FROM picked WHERE EXISTS (SELECT FROM summary)
 ),
 taken AS (
-    UPDATE @items SET token = $token, run_state = 'live', (due_at, seq, attempt, lost_leases, planned_at, resumes_at) = (NULL, NULL, NULL, NULL, NULL, NULL)
+    UPDATE @items SET token = $token, run_state = 'live',
+        (due_at, seq, attempt, lost_leases, planned_at, resumes_at, last_error) = (NULL, NULL, NULL, NULL, NULL, NULL, NULL)
         {{range contents}}, {{.}} = CASE WHEN rule IS NOT NULL THEN {{.}} END{{end}}
     WHERE id = ANY ((SELECT ids FROM summary)::bytea[]) AND queue = $queue
 )
@@ -60,7 +61,7 @@ taken AS (
 
 {{define "claim columns"}}
 coalesce(id, ''), coalesce(due_at, 0), coalesce(seq, 0), coalesce(attempt, 0), coalesce(lost_leases, 0),
-coalesce(priority, 0), coalesce(timeout_ns, 0), topic, value, rule, planned_at, resumes_at
+coalesce(priority, 0), coalesce(timeout_ns, 0), topic, value, rule, planned_at, resumes_at, last_error
 {{end}}
 
 -- Claims due items, and says when to ask again. It returns a row for each claim, or one row

@@ -34,7 +34,7 @@ SELECT id, {{itemColumns}} FROM {{template "within size"}}
 {{define "letters"}}
 WITH page AS MATERIALIZED (
     SELECT id, due_at, seq, attempt, 0 AS lost_leases, priority, timeout_ns, topic, value, rule, planned_at, NULL::bigint AS resumes_at,
-        died_at, reason
+        NULL::bytea AS last_error, died_at, reason
     FROM @dead WHERE queue = $queue AND seq BETWEEN $low AND $high ORDER BY seq {{if .NewestFirst}}DESC{{end}} LIMIT $size
 )
 SELECT id, {{itemColumns}}, died_at, reason FROM {{template "within size"}}

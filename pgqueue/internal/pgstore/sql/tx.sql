@@ -34,7 +34,7 @@ changed AS (
     {{if .Schedules}}
     INSERT INTO @items AS item (queue, id, {{itemColumns}})
     SELECT $queue, $id, soonest, number, $attempt, 0 {{range contents}}, ${{.}}{{end}},
-        {{if .Series}}$rule, $planned_at{{else}}NULL, NULL{{end}}, NULL FROM drawn
+        {{if .Series}}$rule, $planned_at{{else}}NULL, NULL{{end}}, NULL, NULL FROM drawn
     ON CONFLICT (id, queue) DO UPDATE
     SET (run_state, {{itemColumns}}) = (nullif($run_state, ''), {{excludedItem}})
     WHERE (SELECT {{template "state" "run_state"}} FROM (SELECT item.due_at, item.run_state) item) = $state

@@ -17,7 +17,8 @@ WITH added AS (
     INSERT INTO @items (queue, id, {{itemColumns}})
     SELECT $queue, unnest($ids), unnest($times) + unnest($from_now)::integer * {{template "now"}}, nextval(@seq_name),
         unnest($all_attempt), 0 {{range contents}}, unnest($all_{{.}}){{end}},
-        {{if .Series}}nullif(unnest($all_rule), ''), unnest($all_planned_at), unnest($all_resumes_at){{else}}NULL, NULL, NULL{{end}}
+        {{if .Series}}nullif(unnest($all_rule), ''), unnest($all_planned_at), unnest($all_resumes_at), unnest($all_last_error)
+        {{else}}NULL, NULL, NULL, NULL{{end}}
     WHERE {{template "is admitted" .}}
     {{if .Replaces}}
         AND cardinality($ids) = cardinality(ARRAY(

@@ -44,7 +44,7 @@ local function requeue(key)
   if not whole then
     return NOT_FOUND
   end
-  local record = asRecord(string.sub(letter, recordAt))
+  local record = withLastError(asRecord(string.sub(letter, recordAt)), '')
   local op, body, planned, _, rule, topicAt = RERUN, string.sub(record, TIMEOUT_AT), seriesOf(record)
   if rule then
     body = string.sub(record, TIMEOUT_AT, PLANNED_AT - 1) .. struct.pack('>ddI2', planned, math.huge, 0) .. string.sub(record, topicAt)

@@ -51,11 +51,24 @@ local function storeRun(id, owner, run, nextRun)
   end
 end
 
+-- Returns the record with another last error, which may be '', and the one that it had.
+local function withLastError(record, text)
+  local sub, flags, old, last = string.sub, string.byte(record, FLAG_AT), '', #record
+  if flags % 128 >= 64 then
+    flags, last = flags - 64, math.max(last - 2 - struct.unpack('>I2', record, last - 1), SHORTEST_RECORD)
+    old = sub(record, last + 1, -3)
+  end
+  if text ~= '' then
+    flags, text = flags + 64, text .. struct.pack('>I2', #text)
+  end
+  return sub(record, 1, FLAG_AT - 1) .. string.char(flags) .. sub(record, FLAG_AT + 1, last) .. text, old
+end
+
 -- Returns the record of a series with the priority, timeout, topic and value of another.
 local function amended(record, by)
-  local sub = string.sub
-  return sub(by, 1, 1) .. sub(record, 2, TIMEOUT_AT - 1) .. sub(by, TIMEOUT_AT, PLANNED_AT - 1) ..
-    sub(record, PLANNED_AT, RULE_AT - 1) .. sub(by, RULE_AT)
+  local sub, _, lastError = string.sub, withLastError(record, '')
+  return (withLastError(sub(by, 1, 1) .. sub(record, 2, TIMEOUT_AT - 1) .. sub(by, TIMEOUT_AT, PLANNED_AT - 1) ..
+    sub(record, PLANNED_AT, RULE_AT - 1) .. sub(by, RULE_AT), lastError))
 end
 
 local function replanned(record, planned, resumes)
@@ -64,7 +77,7 @@ end
 
 -- Returns the result. owner is false if the id has no run. The operation may bring a due
 -- time, and as data a record for a write, the next attempt for Retry and Snooze, or the
--- key and the error's text for a dead letter.
+-- key for a dead letter. reason is the text of that letter, or the last error.
 local function perform(op, id, owner, due, data, reason)
   local run = owner and runOf(owner) or NO_RUN
   local old = run ~= LIVE and asRecord(get(ITEMS, id)) -- nothing is pending beside a live run
@@ -88,6 +101,9 @@ local function perform(op, id, owner, due, data, reason)
     record = replanned(record, seriesOf(data), (seriesOf(record)))
   elseif record and plans == 1 then
     record = replanned(record, due, math.huge)
+  end
+  if source == CLAIMED and moved == 1 then
+    record = record and withLastError(record, plans == 1 and '' or reason)
   end
   if dies == 1 then
     local letter = struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #reason) .. reason

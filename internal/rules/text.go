@@ -1,0 +1,27 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+)
+
+const maxLastErrorLen = 1 << 10
+
+// TextOf returns err's text. It survives a panic in err.Error, which is the user's code.
+func TextOf(err error) (text string) {
+	if Contain(func() { text = err.Error() }) != nil {
+		return fmt.Sprintf("an error of type %T whose Error method panics", err)
+	}
+	return text
+}
+
+// LastError cuts an error's text down to what an item keeps.
+func LastError(text string) string { return Cut(text, maxLastErrorLen) }
+
+// Cut returns at most limit bytes of text. The result splits no character, and keeps no longer text alive.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.Clone(strings.ToValidUTF8(text[:limit], ""))
+}
