@@ -26,8 +26,7 @@ type attempt[T any] struct {
 	stop      context.CancelFunc // nil if there is no timeout
 	timeUpAt  time.Duration      // the timeout's end, in monotonic time
 	err       error
-	amended   *T   // if not nil, the value that the item of a series comes back with
-	moved     bool // an Update has said when it comes back, which stored has
+	amended   *T // if not nil, the value that the item of a series comes back with
 
 	// parked is the key of the pending item that may not start until this attempt ends, or the
 	// zero key. That item is a successor or this item's own retry, and it may have been
@@ -48,10 +47,17 @@ const (
 	notEnded endReason = iota
 	byCancel
 	byReplacement
+	byUpdate         // which has made a successor, so the item is dead unless this attempt succeeds
+	byUpdateAndClose // which has made the item dead, and left OnDead to the worker
 )
 
-// endRetries keeps the item from running again. The first reason stands.
-func (a *attempt[T]) endRetries(reason endReason) { a.ended = cmp.Or(a.ended, reason) }
+// endRetries keeps the item from running again. The first reason stands, except that an item
+// which was to be dead counts as replaced.
+func (a *attempt[T]) endRetries(reason endReason) {
+	if a.ended = cmp.Or(a.ended, reason); a.ended == byUpdate {
+		a.ended = byReplacement
+	}
+}
 
 // isRunning reports whether a, which may be nil, counts in Stats.Running.
 func (a *attempt[T]) isRunning() bool { return a != nil && !a.settled }
@@ -62,7 +68,7 @@ func (q *DelayQueue[T]) beginLocked(a *attempt[T], now instant) {
 	q.workers.stalledAt = after(now, rules.StallAfter)
 	a.claim, a.startedAt = q.workers.claims, now
 	a.ctx, a.stop, a.err = q.ctx, nil, nil
-	a.parked, a.ended, a.settled, a.amended, a.moved = table.Key{}, notEnded, false, nil, false
+	a.parked, a.ended, a.settled, a.amended = table.Key{}, notEnded, false, nil
 	if timeout := cmp.Or(a.item.Timeout, q.opts.Timeout); timeout > 0 {
 		a.timeUpAt = time.Duration(after(instant(q.time.elapsed()), timeout))
 		a.ctx, a.stop = q.time.withTimeout(q.ctx, timeout)
@@ -97,17 +103,30 @@ func (q *DelayQueue[T]) handleError(a *attempt[T]) {
 		a.stored.LastError = lastError
 	}
 	recorded := q.settleLocked(a, decision)
+	isDead := decision.Verdict == rules.Dead || a.ended == byUpdate
 	q.mu.Unlock()
-	if !recorded || !decision.Failed() {
-		return
-	}
 
-	if q.opts.OnError == nil && decision.Verdict == rules.Retry {
-		q.retryLog.Add(orDefault(q.opts.Logger), failureOf(a.item, a.err))
+	switch {
+	case recorded && decision.Failed():
+		if q.opts.OnError == nil && !isDead {
+			q.retryLog.Add(orDefault(q.opts.Logger), failureOf(a.item, a.err))
+		}
+		q.callHooks(a, q.opts.OnError, isDead, backoffCrash)
+	case recorded && isDead:
+		q.reportMerged(a)
 	}
+}
+
+// reportMerged calls OnDead for an item that is dead although its attempt has not failed.
+func (q *DelayQueue[T]) reportMerged(a *attempt[T]) {
+	a.err = rules.ErrMerged
+	q.callHooks(a, nil, true, nil)
+}
+
+func (q *DelayQueue[T]) callHooks(a *attempt[T], onError func(Item[T], error), isDead bool, backoffCrash *rules.Crash) {
 	cause := a.err
 	hooks := rules.Hooks[Item[T]]{
-		OnError: q.opts.OnError,
+		OnError: onError,
 		OnDead:  q.opts.OnDead,
 		OnCrash: func(hook string, crash *rules.Crash) {
 			rules.LogCrash(orDefault(q.opts.Logger), hook, a.item.ID, crash)
@@ -117,7 +136,7 @@ func (q *DelayQueue[T]) handleError(a *attempt[T]) {
 			q.lastErr = &HandlerError{ID: a.item.ID, Attempt: a.item.Attempt, Err: cause}
 		},
 	}
-	hooks.Call(a.item, a.err, decision.Verdict == rules.Dead, backoffCrash)
+	hooks.Call(a.item, a.err, isDead, backoffCrash)
 }
 
 // settleLocked records the outcome of a, and reports false if it has one already.
@@ -139,9 +158,7 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 			a.stored.Attempt++
 			q.counts.Retried++
 		}
-		if !a.moved {
-			a.stored.Place = backlog.Place{Due: deadline{Instant: after(q.time.now(), decision.Wait)}}
-		}
+		a.stored.Place = backlog.Place{Due: deadline{Instant: after(q.time.now(), decision.Wait)}}
 		q.requeueLocked(a)
 		return true
 	}
@@ -154,7 +171,9 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 // interruptLocked puts the item of a back into its old place, with the attempt unspent.
 func (q *DelayQueue[T]) interruptLocked(a *attempt[T]) {
 	if q.leaveRunningLocked(a) {
-		q.requeueLocked(a)
+		if q.requeueLocked(a); a.ended == byUpdate {
+			a.ended = byUpdateAndClose
+		}
 	}
 }
 
@@ -179,7 +198,9 @@ func (q *DelayQueue[T]) requeueLocked(a *attempt[T]) {
 		q.counts.Canceled++
 	case byReplacement:
 		q.counts.Replaced++
-	case notEnded:
+	case byUpdate:
+		q.counts.Dead++
+	default:
 		q.pushLocked(&a.stored, a.nextValue(), table.None, a)
 	}
 }

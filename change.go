@@ -2,12 +2,9 @@ package delayqueue
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"math"
 	"time"
 
-	"github.com/delayqueue/delayqueue/internal/backlog"
 	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
@@ -121,86 +118,6 @@ func (q *DelayQueue[T]) Clear() int {
 	q.counts.Canceled += uint64(n)
 	q.retimeLocked()
 	return n
-}
-
-// Update reads and writes the pending item with this id in one step: the item cannot start,
-// and no other call can run, in between. It calls change once, and stores next if change
-// returns true. The argument found says whether the id is pending. The argument running
-// says whether the id has an attempt that [Stats.Running] counts.
-//
-// If the id is pending, old is that item. Storing changes it in place, so [Stats] counts it
-// as neither scheduled nor replaced. If its DueAt is unchanged, it keeps its place among
-// the items with that due time.
-//
-// Otherwise old has only its ID, and storing is a [DelayQueue.ScheduleAt]: it
-// may give [ErrFull], and it ends the retries of a running item.
-//
-// Update also finds a series while it runs, and changes what that comes back as. Given another
-// DueAt, its next start is due then, whether that is a retry or the next run. A zero Repeat in next
-// keeps a series' rule and PlannedAt, and so does an equal rule with a zero PlannedAt.
-//
-// Every field of next is checked and stored, and Attempt 0 means 1. Its ID must be empty or
-// id. If id is invalid or the queue is closed, change is not called. A call that fails
-// changes nothing.
-//
-// change runs under the queue's lock, so it must be quick and must not call the
-// queue. If it panics, the caller gets the panic and the queue is unchanged.
-// But old.Value is a shallow copy: what change writes through it stays written.
-func (q *DelayQueue[T]) Update(id string, change func(old Item[T], found, running bool) (next Item[T], store bool)) error {
-	if change == nil {
-		return errors.New("delayqueue: Update's function is nil; pass one, or use Get or Schedule")
-	}
-	if err := rules.CheckID(id); err != nil {
-		return err
-	}
-	key := table.KeyOf(id)
-
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.state == closed {
-		return ErrClosed
-	}
-	slot, a := q.pending.Find(key), q.attempts.find(key)
-	old, found := Item[T]{ID: id}, slot != table.None
-	if found {
-		q.time.sync()
-		old = q.itemLocked(slot)
-	} else if a.hasLiveSeries() {
-		old = a.comingBack(q.time.calendar)
-	}
-	next, store := change(old, found || a.hasLiveSeries(), a.isRunning())
-	if !store {
-		return nil
-	}
-
-	if next.ID != "" && next.ID != id {
-		return fmt.Errorf("%w: Update of %.64q returned an item with the id %.64q; leave ID as it is", ErrInvalidID, id, next.ID)
-	}
-	next.ID = id
-	next.keepSeries(&old)
-	now := q.time.sync()
-	if err := next.check(q.time.timeOf(deadline{Instant: now})); err != nil {
-		return err
-	}
-	item := next.stored(rules.Traits{Attempt: 1}, q.time.calendar)
-	if a.hasLiveSeries() && next.PlannedAt.Equal(old.PlannedAt) {
-		if a.amend(&item, next.Value); !next.DueAt.Equal(old.DueAt) {
-			a.stored.Place, a.moved = item.Place, true
-		}
-		return nil
-	}
-	if found {
-		if next.DueAt.Equal(old.DueAt) {
-			var before backlog.Item
-			q.pending.Read(slot, &before)
-			item.Place = before.Place
-		}
-		q.pushLocked(&item, &next.Value, slot, a)
-	} else if err := q.admitLocked(&item, &next.Value, false, q.opts.MaxPending); err != nil {
-		return err
-	}
-	q.dispatchAfterWriteLocked(now)
-	return nil
 }
 
 // Restore schedules many items, such as those that Pending returned or that a database

@@ -71,6 +71,11 @@ func (c *Client[T]) RescheduleAt(ctx context.Context, id string, at time.Time) e
 	return unlessEnded(ctx, func() error { return c.queue.RescheduleAt(id, at) })
 }
 
+// Update reads and writes the item with this id in one step. See [DelayQueue.Update].
+func (c *Client[T]) Update(ctx context.Context, id string, change func(old Item[T], found, running bool) (next Item[T], store bool)) error {
+	return unlessEnded(ctx, func() error { return c.queue.Update(id, change) })
+}
+
 // Cancel removes the pending item with this id and reports whether there was
 // one. See [DelayQueue.Cancel].
 func (c *Client[T]) Cancel(ctx context.Context, id string) (bool, error) {

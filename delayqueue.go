@@ -231,6 +231,11 @@ func (q *DelayQueue[T]) finishAndClaim(a *attempt[T]) bool {
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if a.ended == byUpdateAndClose {
+		q.mu.Unlock()
+		q.reportMerged(a)
+		q.mu.Lock()
+	}
 	// Only a success can still be unsettled here: handleError or Close has settled the rest.
 	q.settleLocked(a, rules.Decision{Verdict: rules.Done})
 	q.endLocked(a)

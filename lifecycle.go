@@ -77,7 +77,7 @@ func (q *DelayQueue[T]) workersGoneLocked() <-chan struct{} {
 
 // Close stops the queue at once. It cancels the contexts of running handlers, does not wait
 // for them and ignores their results. Their items become pending again with the attempt
-// unspent, unless they were canceled or replaced. If you restore those items into another
+// unspent, unless they were canceled or have a successor. If you restore those items into another
 // queue, they run a second time.
 //
 // From then on writes, WaitIdle and Advance give [ErrClosed], while reads,

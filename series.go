@@ -61,7 +61,7 @@ func (q *DelayQueue[T]) amendLocked(item *backlog.Item, value *T) bool {
 	if slot != table.None {
 		q.pushLocked(&old, value, slot, a)
 	} else {
-		a.amend(&old, *value)
+		a.amend(old.Traits, *value)
 	}
 	return true
 }
@@ -71,9 +71,10 @@ func (a *attempt[T]) hasLiveSeries() bool {
 	return a.isRunning() && a.ended == notEnded && a.stored.Repeats()
 }
 
-// amend changes what the item of a running series comes back as.
-func (a *attempt[T]) amend(item *backlog.Item, value T) {
-	a.stored.Traits, a.stored.Series, a.stored.LastError, a.amended = item.Traits, item.Series, item.LastError, &value
+// amend gives the item of a running series another value, topic, priority and timeout to come back with.
+func (a *attempt[T]) amend(by rules.Traits, value T) {
+	by.Attempt = a.stored.Attempt
+	a.stored.Traits, a.amended = by, &value
 }
 
 // nextValue returns the value that the attempt's item comes back with.
@@ -85,11 +86,8 @@ func (a *attempt[T]) comingBack(calendar calendar) (item Item[T]) {
 	return item
 }
 
-// keepSeries completes what an Update has made of old, unless that names another rule or planned time.
-func (i *Item[T]) keepSeries(old *Item[T]) {
-	if !old.Repeat.IsZero() && (i.Repeat.IsZero() || i.Repeat == old.Repeat && i.PlannedAt.IsZero()) {
-		i.Repeat, i.PlannedAt, i.ResumesAt = old.Repeat, old.PlannedAt, old.ResumesAt
-	}
+func (i *Item[T]) plan() rules.Plan {
+	return rules.Plan{Rule: &i.Repeat, DueAt: &i.DueAt, PlannedAt: &i.PlannedAt, ResumesAt: &i.ResumesAt, Attempt: &i.Attempt, LastError: &i.LastError}
 }
 
 // planNextLocked makes the item of a series pending for its next time. The argument a is the
@@ -102,11 +100,8 @@ func (q *DelayQueue[T]) planNextLocked(item *backlog.Item, value *T, a *attempt[
 			go write(orDefault(q.opts.Logger)) // the log may be slow, or call the queue
 		}
 	}
-	planned := q.time.deadlineOf(next)
-	if a == nil || !a.moved {
-		item.Place = backlog.Place{Due: planned}
-	}
-	item.Attempt, item.LastError, item.Series = 1, nil, &table.Series{Rule: ran.Rule, PlannedAt: q.time.timeOf(planned)}
+	item.Place, item.Attempt, item.LastError = backlog.Place{Due: q.time.deadlineOf(next)}, 1, nil
+	item.Series = &table.Series{Rule: ran.Rule, PlannedAt: q.time.timeOf(item.Due)}
 	q.counts.Scheduled++
 	q.pushLocked(item, value, table.None, a)
 }

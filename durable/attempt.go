@@ -18,7 +18,7 @@ const maxReasonLen = 4 << 10
 type attempt[T any] struct {
 	lease    *lease
 	item     delayqueue.Item[T]
-	unfit    bool  // the item is given up on without an attempt
+	unfit    bool  // the item is given up on without a failed attempt
 	isPutOff bool  // its rule cannot be read
 	err      error // why it is unfit, or the error of the codec or the handler
 }
@@ -120,13 +120,14 @@ func (c *consumer[T]) concludeError(a *attempt[T]) store.Outcome {
 	a.lease.result = a.err
 	outcome, backoffCrash := c.decide(a)
 	c.planNext(a.lease, &outcome)
-	if outcome.Kind == store.Snooze {
-		return outcome
-	}
-	dead := outcome.Kind != store.Retry
-	outcome.KeepLease = !a.unfit && c.opts.OnError != nil || dead && c.opts.OnDead != nil
-	if c.reportAndWait(a.lease, outcome) {
-		c.runHooks(a, dead, backoffCrash)
+	snoozes, dead := outcome.Kind == store.Snooze, outcome.Kind == store.Fail || outcome.Kind == store.Reject
+	outcome.KeepLease = !a.unfit && !snoozes && c.opts.OnError != nil || dead && c.opts.OnDead != nil
+	switch counts := c.reportAndWait(a.lease, outcome); {
+	case counts && !snoozes:
+		c.runHooks(a, dead || a.lease.isBuried, backoffCrash)
+	case counts && a.lease.isBuried:
+		a.unfit, a.err = true, rules.ErrMerged
+		c.runHooks(a, true, nil)
 	}
 	return store.Outcome{Kind: store.HandBack}
 }
@@ -155,8 +156,8 @@ func reasonOf(err error) string {
 	return rules.Cut(text, maxReasonLen)
 }
 
-// reportAndWait sends a failure, waits for the store, and says whether the store accepted
-// the failure. The store ignores it if the lease was taken back.
+// reportAndWait sends an outcome, waits for the store, and says whether the store accepted
+// the outcome. The store ignores it if the lease was taken back.
 func (c *consumer[T]) reportAndWait(l *lease, outcome store.Outcome) bool {
 	stored := make(chan bool, 1)
 	c.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -76,7 +77,7 @@ func (q *Queue[T]) decodeLetter(stored store.Letter) (DeadLetter[T], error) {
 	stored.Item.LastError, stored.Item.ResumesAt = "", time.Time{}
 	stored.Item.Value = bytes.Clone(letter.Raw) // the codec may keep or change it
 	letter.Item, _ = q.decode(stored.Item)      // being undecodable is one way to die
-	letter.Error, letter.At = stored.Reason, stored.At
+	letter.Error, letter.At = cmp.Or(stored.Reason, rules.ErrMerged.Error()), stored.At
 	return letter, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -279,6 +280,11 @@ func (c *consumer[T]) accept(e *exchange) {
 	if e.answer.LettersDeleted > 0 {
 		c.log.Warn(c.pkg.says("deleted the oldest dead letters to stay within MaxDead"), "letters", e.answer.LettersDeleted, "MaxDead", c.opts.MaxDead)
 	}
+	for _, o := range e.request.Outcomes {
+		if o.Kind == store.HandBack && slices.Contains(e.answer.Buried, o.Lease) {
+			c.log.Error(c.pkg.says("an item that was to be handed back is a dead letter"), "id", o.Lease.ID, "error", rules.ErrMerged)
+		}
+	}
 	for _, l := range ignored {
 		switch {
 		case l.series != nil && l.series.wasRefused.Load(): // the handler has been told
@@ -298,6 +304,9 @@ func (c *consumer[T]) emptyOutboxLocked(answer *store.Answer) (ignored []*lease)
 		if slices.Contains(answer.Blocked, r.Lease) {
 			c.blockLocked(r)
 			continue
+		}
+		if slices.Contains(answer.Buried, r.Lease) && r.stored != nil {
+			r.KeepLease, r.lease.state, r.lease.isBuried = true, inHooks, true
 		}
 		if r.stored != nil {
 			if r.blocks > 0 {

@@ -36,6 +36,7 @@ type lease struct {
 	claimedAt time.Time // on the queue's clock
 	state     leaseState
 	isBlocked bool // its reports wait in consumer.blocked, not in the outbox
+	isBuried  bool // see [store.Answer.Buried]; it is set before the worker gets its answer
 	goodUntil time.Time
 	expiry    *time.Timer // fires at goodUntil, however long a renewal hangs
 }

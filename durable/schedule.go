@@ -86,7 +86,10 @@ func (q *Queue[T]) Restore(ctx context.Context, items []delayqueue.Item[T], opts
 	}
 	writes, now := make([]store.Write, len(items)), q.clock.Now()
 	for i := range items {
-		if writes[i], err = q.restoring(&items[i], settings, now); err != nil {
+		if err = checkWhole(&items[i], now); err == nil {
+			writes[i], err = q.scheduling(&items[i], settings)
+		}
+		if writes[i].IgnoreMaxPending = true; err != nil {
 			return rules.BadItem(i, items[i].ID, err)
 		}
 	}
@@ -102,19 +105,27 @@ func (q *Queue[T]) Restore(ctx context.Context, items []delayqueue.Item[T], opts
 	return err
 }
 
-func (q *Queue[T]) restoring(item *delayqueue.Item[T], settings rules.Settings, now time.Time) (store.Write, error) {
-	traits := rules.Traits{Topic: item.Topic, Priority: int(item.Priority), Timeout: item.Timeout, Attempt: item.Attempt}
-	w, err := dueAt(item.ID, item.DueAt, now)
-	if err := cmp.Or(err, traits.Check(), rules.CheckSeries(item.Repeat, item.PlannedAt, item.ResumesAt, now)); err != nil {
-		return store.Write{}, err
-	}
-	w.IgnoreMaxPending, w.Item.Rule, w.Item.PlannedAt, w.Item.ResumesAt = true, item.Repeat.String(), item.PlannedAt, item.ResumesAt
-	w.Item.LastError = rules.LastError(item.LastError)
+func traitsOf[T any](item *delayqueue.Item[T]) rules.Traits {
+	return rules.Traits{Topic: item.Topic, Priority: int(item.Priority), Timeout: item.Timeout, Attempt: item.Attempt}
+}
+
+// checkWhole refuses an item that may not be stored at the time now.
+func checkWhole[T any](item *delayqueue.Item[T], now time.Time) error {
+	return cmp.Or(rules.CheckID(item.ID), rules.CheckTime(item.DueAt, now), traitsOf(item).Check(),
+		rules.CheckSeries(item.Repeat, item.PlannedAt, item.ResumesAt, now))
+}
+
+// scheduling returns the write that stores every field of an item. Its zero traits come from settings.
+func (q *Queue[T]) scheduling(item *delayqueue.Item[T], settings rules.Settings) (store.Write, error) {
+	w := store.Write{Item: store.Item{
+		ID: item.ID, DueAt: item.DueAt, LastError: rules.LastError(item.LastError),
+		Rule: item.Repeat.String(), PlannedAt: item.PlannedAt, ResumesAt: item.ResumesAt,
+	}}
 	if w.Item.Rule != "" && item.PlannedAt.IsZero() {
 		w.Item.PlannedAt = item.DueAt
 	}
-	settings.Traits = traits.Or(settings.Traits)
-	err = q.fill(&w, item.Value, settings)
+	settings.Traits = traitsOf(item).Or(settings.Traits)
+	err := q.fill(&w, item.Value, settings)
 	return w, err
 }
 
@@ -201,6 +212,16 @@ func (q *Queue[T]) fill(w *store.Write, value T, settings rules.Settings) error 
 	}
 	w.Kind, w.IfAbsent = store.Schedule, settings.IfAbsent
 	w.Item.Traits, w.Item.Value = settings.Traits, data
+	return nil
+}
+
+// checkIsOpen is for a call that reads from the store before it gives an item a due time.
+func (q *Queue[T]) checkIsOpen(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return q.pkg.contextError(ctx)
+	} else if q.closed.Load() {
+		return delayqueue.ErrClosed
+	}
 	return nil
 }
 

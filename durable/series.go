@@ -19,33 +19,31 @@ import (
 // If the id has a series with an equal rule, that keeps its place and only takes the value and
 // options. So call Repeat at every start of every replica, and again after an error that is no refusal.
 func (q *Queue[T]) Repeat(ctx context.Context, id string, value T, rule repeat.Rule, opts ...delayqueue.ItemOption) error {
-	return q.repeat(ctx, q.writer, id, value, rule, opts, func() (time.Time, error) {
-		return call(ctx, q.caller, callTimeout, q.store.Now)
-	})
+	return q.repeat(ctx, q.writer, id, value, rule, opts, q.askNow)
+}
+
+func (q *Queue[T]) askNow(ctx context.Context) (time.Time, error) {
+	return call(ctx, q.caller, callTimeout, q.store.Now)
 }
 
 // Repeat is [Queue.Repeat] in the transaction.
 func (tx *Tx[T]) Repeat(ctx context.Context, id string, value T, rule repeat.Rule, opts ...delayqueue.ItemOption) error {
-	return tx.queue.repeat(ctx, tx, id, value, rule, opts, func() (time.Time, error) { return tx.store.Now(ctx) })
+	return tx.queue.repeat(ctx, tx, id, value, rule, opts, tx.store.Now)
 }
 
 func (q *Queue[T]) repeat(
-	ctx context.Context, to destination, id string, value T, rule repeat.Rule, opts []delayqueue.ItemOption, askStore func() (time.Time, error),
+	ctx context.Context, to destination, id string, value T, rule repeat.Rule, opts []delayqueue.ItemOption,
+	askStore func(context.Context) (time.Time, error),
 ) error {
 	settings, err := rules.Resolve(opts)
 	if err := cmp.Or(err, rules.CheckID(id), rules.CheckRule(rule)); err != nil {
 		return err
 	}
 	w := store.Write{Item: store.Item{ID: id, Rule: rule.String()}}
-	if err := q.fill(&w, value, settings); err != nil {
+	if err := cmp.Or(q.fill(&w, value, settings), q.checkIsOpen(ctx)); err != nil {
 		return err
 	}
-	if ctx.Err() != nil {
-		return q.pkg.contextError(ctx)
-	} else if q.closed.Load() {
-		return delayqueue.ErrClosed
-	}
-	now, err := q.storeNow(askStore)
+	now, err := q.storeNow(ctx, askStore)
 	if err != nil {
 		return err
 	}
@@ -64,14 +62,14 @@ const readingLife = time.Second
 
 // storeNow returns the time on the queue's clock, to within a round trip. That is the local
 // time, unless the store's clock is known to differ.
-func (q *Queue[T]) storeNow(askStore func() (time.Time, error)) (now time.Time, err error) {
+func (q *Queue[T]) storeNow(ctx context.Context, askStore func(context.Context) (time.Time, error)) (now time.Time, err error) {
 	if q.clock.fake {
 		return q.clock.Now(), nil
 	}
 	r := q.reading.Load()
 	if r == nil || time.Since(r.askedAt) > readingLife {
 		r = &clockReading{askedAt: time.Now()}
-		if r.shown, err = askStore(); err != nil {
+		if r.shown, err = askStore(ctx); err != nil {
 			return now, err
 		}
 		r.answeredAt = time.Now()

@@ -17,7 +17,7 @@ import (
 
 // server is a store in memory, which all the queues of a test share. It has what
 // the engine's timing depends on, and leaves the rest to the tests of real
-// stores: it cannot reschedule, clear, requeue or repeat, and knows no priorities.
+// stores: it cannot reschedule, clear, requeue, update or filter, and knows no priorities.
 type server struct {
 	mu        sync.Mutex
 	sequence  int
@@ -75,6 +75,8 @@ type network func(storeCall) error
 // link is one process's [store.Store].
 type link struct {
 	*server
+	store.Store // nil; the engine must not call what the server lacks
+
 	settings store.Settings
 	skew     time.Duration
 

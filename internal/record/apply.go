@@ -11,6 +11,8 @@ func Apply(old Record, op Op) (Record, Totals, Result) {
 		result = c.repeat(op)
 	case Rerun:
 		result = c.rerun(op)
+	case Update, Edit:
+		result = c.update(op)
 	case Reschedule:
 		result = c.reschedule(op)
 	case Cancel:
@@ -47,7 +49,7 @@ func (c *change) schedule(op Op) Result {
 
 // repeat amends the id's series, if it has the same rule. Otherwise it starts a new one.
 func (c *change) repeat(op Op) Result {
-	if !op.InSeries || op.IfAbsent || c.Pending == None && c.Run != Live {
+	if !op.Matches || op.IfAbsent || c.Pending == None && c.Run != Live {
 		return c.schedule(op)
 	}
 	c.ItemOf = op.Number
@@ -57,10 +59,30 @@ func (c *change) repeat(op Op) Result {
 // rerun has a series that is at rest run a dead letter's planned time. If the series has ended,
 // the letter's item runs once.
 func (c *change) rerun(op Op) Result {
-	if !op.InSeries || c.Pending == None || c.Run.IsRunning() {
+	if !op.Matches || c.Pending == None || c.Run.IsRunning() {
 		return c.schedule(op)
 	}
 	c.TimeOf, c.PlanOf = op.Number, op.Number
+	return Done
+}
+
+// update stores what the function of an Update has returned, if the id is still as that saw it.
+func (c *change) update(op Op) Result {
+	switch isUnknown := c.Pending == None && c.Run == NoRun; {
+	case isUnknown && !op.IfAbsent, !isUnknown && !op.Matches:
+		return Stale
+	case c.Pending != None:
+		if c.Pending, c.ItemOf = Written, op.Number; op.Kind == Update {
+			c.TimeOf = op.Number
+		}
+	case c.Run == Live && op.Kind == Edit:
+		c.ItemOf = op.Number
+	case c.Run == Live:
+		c.schedule(Op{Number: op.Number})
+		c.Run = Merged
+	default:
+		return c.schedule(Op{Number: op.Number, Full: op.Full})
+	}
 	return Done
 }
 
@@ -120,6 +142,12 @@ func (c *change) settle(op Op) Result {
 		c.totals.Canceled++
 		c.Run = NoRun
 		return SeriesCanceled
+	case c.Run == Merged && op.Kind != Succeed && op.Kind != Fail && op.Kind != Reject:
+		c.endRun(op)
+		if c.Run = NoRun; op.Kind == Retry || op.Kind == Snooze {
+			c.Run = Settled // for OnDead, which the engine could not foresee
+		}
+		return Buried
 	case c.Run.IsRunning():
 		c.endRun(op)
 	}
@@ -137,7 +165,7 @@ func (c *change) endRun(op Op) {
 	case op.Kind == Succeed:
 		c.totals.Succeeded++
 		c.planNext(op)
-	case op.Kind == Fail, op.Kind == Reject:
+	case op.Kind == Fail, op.Kind == Reject, c.Run == Merged:
 		c.totals.Dead++
 		c.totals.Letters++
 		c.LetterOf = op.Number
@@ -163,10 +191,14 @@ func (c *change) bringBack(op Op) {
 	}
 }
 
-// endRetries keeps a run's item from coming back. The first reason stands.
+// endRetries keeps a run's item from coming back. The first reason stands, except that a run which
+// was to be dead counts as replaced.
 func (c *change) endRetries(reason Run) {
-	if c.Run == Live {
+	switch c.Run {
+	case Live:
 		c.Run = reason
+	case Merged:
+		c.Run = Replaced
 	}
 }
 

@@ -12,14 +12,19 @@ type Op struct {
 	// Number is how a [Record] refers to this operation. It is above zero.
 	Number int
 
-	IfAbsent bool // for a write that brings an item: refuse an id that is pending or running
-	Full     bool // likewise: the queue has no room for another id
+	// IfAbsent refuses an id that is pending or running. For an Update or Edit it says
+	// that the id was unknown when it was read.
+	IfAbsent bool
+	Full     bool // the queue has no room for another id
 
-	// InSeries says that the operation is about a series that the id has. A store sets it for a
-	// Repeat if the pending item, or else the run, has an equal rule. It sets it for a Rerun if
-	// the pending item has the letter's rule and is at rest: at attempt 1, not for a requeued letter,
-	// and with its due and planned times still to come. An outcome or a Complete has it if it
-	// brings the next planned time.
+	// Matches is what a store finds out for the kinds that [Kind.Compares]:
+	//   - Repeat: the pending item, or else the run, has an equal rule.
+	//   - Rerun: the pending item has the letter's rule and is at rest. That is at attempt 1, not for a
+	//     requeued letter, and with its due and planned times still to come.
+	//   - Update and Edit: the id has the version that was read.
+	Matches bool
+
+	// InSeries says that an outcome or a Complete brings the next planned time.
 	InSeries bool
 
 	KeepLease, AfterRefusal bool // for an outcome: see [store.Outcome]
@@ -36,6 +41,8 @@ const (
 	Cancel
 	Repeat
 	Rerun // brings back a dead run of a series
+	Update
+	Edit // an Update that keeps the due time
 
 	Complete
 	Succeed
@@ -48,7 +55,10 @@ const (
 )
 
 var (
-	writeKinds   = [...]Kind{store.Schedule: Schedule, store.Reschedule: Reschedule, store.Cancel: Cancel, store.Repeat: Repeat, store.Rerun: Rerun}
+	writeKinds = [...]Kind{
+		store.Schedule: Schedule, store.Reschedule: Reschedule, store.Cancel: Cancel, store.Repeat: Repeat, store.Rerun: Rerun,
+		store.Update: Update, store.Edit: Edit,
+	}
 	outcomeKinds = [...]Kind{
 		store.Succeed: Succeed, store.Retry: Retry, store.Snooze: Snooze, store.Fail: Fail, store.Reject: Reject, store.HandBack: HandBack,
 	}
@@ -66,10 +76,10 @@ func OfOutcome(o *store.Outcome, number int) Op {
 }
 
 // BringsItem reports whether operations of this kind come with a whole item.
-func (k Kind) BringsItem() bool { return k == Schedule || k.ComparesRule() }
+func (k Kind) BringsItem() bool { return k == Schedule || k >= Repeat && k <= Edit }
 
-// ComparesRule reports whether a store must find out [Op.InSeries] for this kind.
-func (k Kind) ComparesRule() bool { return k == Repeat || k == Rerun }
+// Compares reports whether a store must find out [Op.Matches] for this kind.
+func (k Kind) Compares() bool { return k >= Repeat && k < Complete }
 
 // Requeue returns the write that brings a dead letter's item back. The store deletes the letter
 // unless that is refused. If a Rerun's item is Written, the store leaves out its rule.
@@ -94,19 +104,33 @@ const (
 	LeaseLost             // nothing has changed
 	AfterComplete         // the outcome does not count, and has only freed the id
 	SeriesCanceled        // Complete has changed nothing; an outcome has ended the run as canceled
+	Stale                 // nothing has changed, since the id is no longer as it was read
+	Buried                // the outcome counts, but has made a Merged run dead
 )
 
-var refusals = map[Result]error{Exists: delayqueue.ErrExists, NoRoom: delayqueue.ErrFull, NotFound: delayqueue.ErrNotFound}
+var refusals = map[Result]error{Exists: delayqueue.ErrExists, NoRoom: delayqueue.ErrFull, NotFound: delayqueue.ErrNotFound, Stale: store.ErrStale}
 
 // OfWrite returns what the engine is told of a write.
 func (r Result) OfWrite() store.Result { return store.Result{Refusal: refusals[r]} }
 
 // AddTo tells the engine of the next outcome in its request, which is for this lease.
 func (r Result) AddTo(a *store.Answer, lease store.Lease) {
-	a.Stored = append(a.Stored, r == Done)
-	if r == AfterComplete {
+	switch a.Stored = append(a.Stored, r == Done || r == Buried); r {
+	case AfterComplete:
 		a.Completed = append(a.Completed, lease)
+	case Buried:
+		a.Buried = append(a.Buried, lease)
 	}
+}
+
+// Snapshot returns what an Update is shown of an id with this record. The item is the pending one,
+// or else that of the run as it would come back.
+func (r Record) Snapshot(item store.Item, version string) store.Snapshot {
+	s := store.Snapshot{IsPending: r.Pending != None, IsRunning: r.Run.IsRunning(), Version: version}
+	if s.IsPending || r.Run == Live && item.Rule != "" {
+		s.Item = &item
+	}
+	return s
 }
 
 // OfComplete returns what the engine is told of a Complete.

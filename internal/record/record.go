@@ -15,13 +15,14 @@ type Record struct {
 	Pending Source
 	Run     Run
 
-	// ItemOf is the operation that brought a Written item. Otherwise it is a Repeat that has
+	// ItemOf is the operation that brought a Written item. Otherwise it is a Repeat or Edit that has
 	// amended a series: the Stored item, or that of the Live run once it comes back, takes its
 	// value, topic, priority and timeout.
 	ItemOf int
 
 	// TimeOf is the operation that gave the pending item its due time. The item goes behind
-	// all others that are due at that time. If it is Claimed, it also takes its attempt and last
+	// all others that are due at that time. Without it, a Written item keeps the place of the one before.
+	// If the item is Claimed, it also takes its attempt and last
 	// error from that operation, and has lost no lease.
 	TimeOf int
 
@@ -59,10 +60,11 @@ const (
 	Settled       // its outcome is stored, and hooks keep the id
 	Completed     // it has succeeded in a transaction, and the handler keeps the id
 	Withdrawn     // Replaced, and then its successor was canceled
+	Merged        // running, and dead unless it succeeds, because an Update has made a successor
 )
 
 // RunNames has the text that a table holds for each [Run].
-var RunNames = []string{"", "live", "canceled", "replaced", "settled", "completed", "withdrawn"}
+var RunNames = []string{"", "live", "canceled", "replaced", "settled", "completed", "withdrawn", "merged"}
 
 // Read returns the record of an id as a table has it.
 func Read(isPending bool, runName string) Record {
@@ -78,7 +80,7 @@ func Read(isPending bool, runName string) Record {
 type State int32
 
 // StateCount is the number of states.
-const StateCount = 2 * (State(Withdrawn) + 1)
+const StateCount = 2 * (State(Merged) + 1)
 
 // Record returns the record that s stands for.
 func (s State) Record() Record { return Record{Pending: Source(s % 2), Run: Run(s / 2)} }

@@ -7,10 +7,13 @@ import (
 
 const maxLastErrorLen = 1 << 10
 
-// TextOf returns err's text. It survives a panic in err.Error, which is the user's code.
+// TextOf returns err's text, and never an empty one. It survives a panic in err.Error, which is the user's code.
 func TextOf(err error) (text string) {
 	if Contain(func() { text = err.Error() }) != nil {
 		return fmt.Sprintf("an error of type %T whose Error method panics", err)
+	}
+	if text == "" {
+		return fmt.Sprintf("an error of type %T without a text", err)
 	}
 	return text
 }

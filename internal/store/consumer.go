@@ -65,6 +65,10 @@ type Answer struct {
 	// Such an outcome does not count. It only frees the id, even with KeepLease.
 	Completed []Lease
 
+	// Buried has the leases whose outcomes made a dead letter although they were to bring the item
+	// back, because an Update had made a successor. After a Retry or Snooze the lease is kept.
+	Buried []Lease
+
 	// Blocked has the leases whose outcomes were not stored, because an open transaction
 	// holds the id or the disk is full. The engine sends them again in a later request.
 	Blocked []Lease

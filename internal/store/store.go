@@ -70,6 +70,9 @@ type Store interface {
 	// Get returns the pending item with this id.
 	Get(ctx context.Context, id string) (item Item, found bool, err error)
 
+	// Look returns what an Update needs to know of an id, at one instant.
+	Look(ctx context.Context, id string) (Snapshot, error)
+
 	// Pending reads pending items by due time and then in the order of writing.
 	// Later pages leave out what was written after the first.
 	Pending(ctx context.Context, page Page) (items []Item, next Cursor, err error)
@@ -116,6 +119,15 @@ type Item struct {
 
 // Size is what an item counts toward [MaxBytes].
 func (it *Item) Size() int { return len(it.ID) + len(it.Topic) + len(it.Value) + len(it.LastError) }
+
+// Snapshot is an id as an Update sees it.
+type Snapshot struct {
+	Item                 *Item // the pending item, or else a running series as it would come back, or nil
+	IsPending, IsRunning bool
+
+	// Version changes whenever the other fields do. It is empty if the store has nothing under the id.
+	Version string
+}
 
 // RunningItem is an item that some consumer has claimed.
 type RunningItem struct {

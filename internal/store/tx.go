@@ -13,11 +13,14 @@ import (
 // waits for it. A refusal leaves the transaction usable, and an error wraps the
 // database's.
 type Tx interface {
-	// Write makes a Schedule, Repeat, Reschedule or Cancel.
+	// Write makes an operation on an id.
 	Write(ctx context.Context, w Write) (Result, error)
 
 	// Get is [Store.Get] as the transaction sees it.
 	Get(ctx context.Context, id string) (item Item, found bool, err error)
+
+	// Hold is [Store.Look], and keeps all others from changing the id until the transaction ends.
+	Hold(ctx context.Context, id string) (Snapshot, error)
 
 	// Now is [Store.Now] on the transaction's connection.
 	Now(ctx context.Context) (time.Time, error)

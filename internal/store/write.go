@@ -1,6 +1,12 @@
 package store
 
-import "time"
+import (
+	"errors"
+	"time"
+)
+
+// ErrStale refuses an Update or Edit of an id that has changed since it was read.
+var ErrStale = errors.New("the id has changed")
 
 // Batch is the writes that share one call.
 type Batch struct {
@@ -17,12 +23,15 @@ type Batch struct {
 type Write struct {
 	Kind WriteKind
 
-	// Item is whole for Schedule and Repeat. The other kinds use at most ID and DueAt.
+	// Item is whole for Schedule, Repeat, Update and Edit. The other kinds use at most ID and DueAt.
 	Item Item
 
 	// Delay stands in for a zero Item.DueAt. It counts from when the store
 	// applies the write.
 	Delay time.Duration
+
+	// Expected is the [Snapshot.Version] that an Update or Edit has read. IfAbsent is set if that is empty.
+	Expected string
 
 	IfAbsent         bool // refuse an id that is pending or running
 	IgnoreMaxPending bool
@@ -43,6 +52,8 @@ type WriteKind uint8
 const (
 	Schedule   WriteKind = iota + 1 // ErrExists, ErrFull
 	Repeat                          // likewise
+	Update                          // ErrStale, ErrFull
+	Edit                            // an Update that keeps the due time, or amends a running series; ErrStale
 	Reschedule                      // ErrNotFound
 	Cancel                          // ErrNotFound, which still ends the retries of a running item
 	Clear

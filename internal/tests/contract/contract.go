@@ -56,6 +56,7 @@ type Client interface {
 	delayqueue.Scheduler[string]
 	Add(ctx context.Context, value string, delay time.Duration, opts ...delayqueue.ItemOption) (string, error)
 	Repeat(ctx context.Context, id, value string, rule repeat.Rule, opts ...delayqueue.ItemOption) error
+	Update(ctx context.Context, id string, change func(old item, found, running bool) (item, bool)) error
 	Restore(ctx context.Context, items []item, opts ...delayqueue.ItemOption) error
 	Clear(ctx context.Context) (int, error)
 	Upcoming(ctx context.Context, n int) ([]item, error)
@@ -90,8 +91,8 @@ type (
 )
 
 var (
-	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests)
-	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests, durableSeriesTests)
+	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests, updateTests)
+	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests, durableSeriesTests, durableUpdateTests)
 )
 
 // Run runs the whole suite as parallel subtests, each on a new store.

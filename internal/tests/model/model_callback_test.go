@@ -38,9 +38,9 @@ func (m *model) store(id string, next item) faults {
 	m.noteUpdate(old, next)
 	switch {
 	case old == nil && m.seriesOf(id) != nil:
-		m.storeRunning(m.runOf(id), next)
+		m.storeRunning(m.seriesOf(id), next)
 	case old == nil:
-		m.accept(next)
+		m.acceptUpdate(next)
 	case old.DueAt.Equal(next.DueAt):
 		old.item = next
 	default:
@@ -48,6 +48,14 @@ func (m *model) store(id string, next item) faults {
 		m.insertAsNewest(next)
 	}
 	return nil
+}
+
+func (m *model) acceptUpdate(next item) {
+	r := m.runOf(next.ID)
+	merges := r != nil && r.running() && (r.endedAs == nil || r.merged)
+	if m.accept(next); merges {
+		r.merged = true
+	}
 }
 
 func (m *model) noteUpdate(old *entry, next item) {

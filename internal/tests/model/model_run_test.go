@@ -13,7 +13,7 @@ import (
 type run struct {
 	entry
 	returnsAs   item // what is pending again after it
-	moved       bool // an Update has set the DueAt of returnsAs
+	merged      bool // an Update has made its successor, so it is dead unless it succeeds
 	stage       kind // the user function that it is in
 	startedAt   time.Time
 	deadline    time.Time // zero without a timeout
@@ -36,7 +36,17 @@ func (r *run) isPastDeadline(now time.Time) bool {
 	return !r.deadline.IsZero() && !now.Before(r.deadline)
 }
 
-func (r *run) endRetries(total *uint64) { r.endedAs = cmp.Or(r.endedAs, total) }
+func (r *run) endRetries(total *uint64) { r.endedAs, r.merged = cmp.Or(r.endedAs, total), false }
+
+// countAsEnded counts a run that would have come back, had its retries not been ended.
+func (m *model) countAsEnded(r *run) {
+	if r.dead = r.merged; r.dead {
+		m.reached.note("a merged run is dead")
+		m.totals.Dead++
+	} else {
+		*r.endedAs++
+	}
+}
 
 // failedAttempt is what LastError should describe.
 type failedAttempt struct {
@@ -133,7 +143,7 @@ func (m *model) poll() (item, bool) {
 		return item{}, false
 	}
 	m.totals.Succeeded++
-	m.planNext(e.item, false)
+	m.planNext(e.item)
 	return e.item, true
 }
 
@@ -239,9 +249,7 @@ func (m *model) close() {
 		r.interrupted = true
 		r.ctxErr = cmp.Or(r.ctxErr, context.Canceled)
 		if r.endedAs != nil {
-			*r.endedAs++
-		} else if r.moved {
-			m.insertAsNewest(r.returnsAs)
+			m.countAsEnded(r)
 		} else {
 			m.insert(&entry{r.returnsAs, r.place})
 		}
@@ -252,7 +260,7 @@ func (m *model) handlerReturned(r *run, o outcome) {
 	r.cause = o.cause
 	switch {
 	case r.interrupted:
-		m.finish(r)
+		m.finishUnfailed(r)
 	case o.cause == "" && !o.snooze:
 		m.totals.Succeeded++
 		m.planAfter(r)
@@ -260,7 +268,7 @@ func (m *model) handlerReturned(r *run, o outcome) {
 	case o.snooze:
 		m.reached.note("snooze")
 		m.runAgain(r, r.Attempt, o.wait)
-		m.finish(r)
+		m.finishUnfailed(r)
 	case o.permanent || r.Attempt >= cmp.Or(m.maxAttempts, 20):
 		m.reached.note("dead")
 		r.dead = true
@@ -277,9 +285,19 @@ func (m *model) handlerReturned(r *run, o outcome) {
 	}
 }
 
+// finishUnfailed ends a run for which OnError is not called.
+func (m *model) finishUnfailed(r *run) {
+	if r.dead {
+		r.stage, r.cause = inOnError, ""
+		m.hookReturned(r, "")
+	} else {
+		m.finish(r)
+	}
+}
+
 func (m *model) backoffReturned(r *run, wait time.Duration, crash string) {
 	if r.interrupted {
-		m.finish(r)
+		m.finishUnfailed(r)
 		return
 	}
 	if crash != "" {
@@ -299,16 +317,14 @@ func (m *model) retry(r *run, wait time.Duration) {
 
 func (m *model) runAgain(r *run, attempt int, wait time.Duration) bool {
 	if r.endedAs != nil {
-		*r.endedAs++
+		m.countAsEnded(r)
 		return false
 	}
 	it := r.returnsAs
 	if attempt > r.Attempt {
 		it.Attempt, it.LastError = it.Attempt+1, r.errorText
 	}
-	if m.reached.noteIf(r.moved, "a moved series is retried"); !r.moved {
-		it.DueAt = m.now.Add(min(max(wait, 0), century))
-	}
+	it.DueAt = m.now.Add(min(max(wait, 0), century))
 	m.insertAsNewest(it)
 	return true
 }

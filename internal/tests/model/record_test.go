@@ -45,7 +45,9 @@ func (s *paperStore) store(id string, next record.Record, ops []brought) {
 	case record.Claimed:
 		e = *old.claimed
 	case record.Written:
-		e.item = ops[next.ItemOf-1].item
+		if e.item = ops[next.ItemOf-1].item; next.TimeOf == 0 {
+			e.place = old.pending.place
+		}
 	}
 	if next.ItemOf != 0 && next.Pending != record.Written {
 		amended, by := map[record.Source]*entry{record.Stored: &e, record.None: old.claimed}[next.Pending], ops[next.ItemOf-1]
@@ -115,10 +117,33 @@ func modelWrite(m *model, random *rand.Rand, it item) (record.Op, record.Result)
 func modelRepeat(m *model, r row, it *item) (record.Op, record.Result) {
 	op := record.Op{Kind: record.Repeat, Full: len(m.pending) >= m.maxPending}
 	if stored := cmp.Or(r.pending, r.claimed); stored != nil {
-		op.InSeries = stored.Repeat == it.Repeat
+		op.Matches = stored.Repeat == it.Repeat
 	}
 	it.DueAt = it.Repeat.Next(m.now)
 	if it.PlannedAt = it.DueAt; len(m.repeat(it.ID, it.Value, it.Repeat, itemOptions{})) > 0 {
+		return op, record.NoRoom
+	}
+	return op, record.Done
+}
+
+// modelUpdate is modelWrite for an Update, which sometimes comes too late.
+func modelUpdate(m *model, random *rand.Rand, it *item) (record.Op, record.Result) {
+	isUnknown, old := m.byID[it.ID] == nil && m.runOf(it.ID) == nil, m.seriesOf(it.ID)
+	op := record.Op{Kind: record.Update, Matches: true, IfAbsent: isUnknown, Full: len(m.pending) >= m.maxPending}
+	if random.IntN(4) == 0 {
+		return record.Op{Kind: op.Kind + record.Kind(random.IntN(2)), IfAbsent: !isUnknown && random.IntN(2) == 0}, record.Stale
+	}
+	if e := m.byID[it.ID]; e != nil {
+		old = &e.item
+	}
+	if old != nil && (random.IntN(2) == 0 || old.DueAt.Equal(it.DueAt)) {
+		value := it.Value
+		op.Kind, *it = record.Edit, *old
+		it.Value = value
+	} else if old != nil && !old.Repeat.IsZero() {
+		it.Repeat, it.PlannedAt = old.Repeat, old.PlannedAt.Add(1)
+	}
+	if len(m.store(it.ID, *it)) > 0 {
 		return op, record.NoRoom
 	}
 	return op, record.Done
@@ -140,7 +165,11 @@ func modelOutcome(m *model, random *rand.Rand, it *item, isCompleted bool) (reco
 		return op, record.Done
 	}
 
-	m.hasOnError = random.IntN(2) == 0
+	m.hasOnError, m.hasOnDead = random.IntN(2) == 0, false
+	result := record.Done
+	if r.merged && op.Kind != record.Fail && op.Kind != record.Reject && op.Kind > record.Succeed {
+		result, m.hasOnDead = record.Buried, true
+	}
 	wait, ends := it.DueAt.Sub(m.now), []record.Kind{record.Complete, record.Succeed, record.Fail, record.Reject}
 	if op.InSeries = !r.Repeat.IsZero() && slices.Contains(ends, op.Kind); op.InSeries {
 		it.DueAt = m.following(r.item)
@@ -171,8 +200,8 @@ func modelOutcome(m *model, random *rand.Rand, it *item, isCompleted bool) (reco
 		m.closed, m.runs = false, others
 		m.finish(r)
 	}
-	op.KeepLease = op.Kind != record.Complete && m.runOf(it.ID) != nil
-	return op, record.Done
+	op.KeepLease = op.Kind != record.Complete && m.runOf(it.ID) != nil && result == record.Done
+	return op, result
 }
 
 func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
@@ -193,14 +222,16 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 		current := record.Read(s.rows[id].pending != nil, record.RunNames[s.rows[id].run])
 		require.Equal(t, current, current.State().Record())
 		var ops []brought
-		repeats := writes && random.IntN(3) == 0 // a Repeat has its id to itself
-		for n := 1 + random.IntN(3); len(ops) < n && (len(ops) == 0 || !repeats); {
+		compares := writes && random.IntN(2) == 0 // such a write has its id to itself
+		for n := 1 + random.IntN(3); len(ops) < n && (len(ops) == 0 || !compares); {
 			s.places++
 			op := brought{item{ID: id, Value: step, DueAt: m.now.Add(time.Duration(random.IntN(2))), Attempt: 1}, s.places}
 			var asked record.Op
 			var want record.Result
 			switch {
-			case repeats:
+			case compares && random.IntN(2) == 0:
+				asked, want = modelUpdate(m, random, &op.item)
+			case compares:
 				op.Repeat = repeat.Every(time.Duration(1+random.IntN(2)) * time.Millisecond)
 				asked, want = modelRepeat(m, s.rows[id], &op.item)
 			case writes:
@@ -232,5 +263,5 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 		require.Equal(t, m.upcoming(len(m.pending)), s.pending(), "step %d", step)
 		require.Equal(t, m.runOf(id) != nil, current.Run != record.NoRun, "step %d", step)
 	}
-	require.Len(t, met, int(record.TakeBack)*int(record.StateCount-2), "each operation but Rerun, in each state that can occur")
+	require.Len(t, met, int(record.TakeBack)*int(record.StateCount-3), "each operation but Rerun, in each state that can occur")
 }

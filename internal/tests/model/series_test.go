@@ -96,11 +96,10 @@ func (m *model) following(it item) time.Time {
 }
 
 // planNext follows the success or death of a run, or a Take.
-func (m *model) planNext(it item, keepsDueAt bool) {
+func (m *model) planNext(it item) {
 	if !it.Repeat.IsZero() {
-		if it.PlannedAt, it.Attempt, it.LastError = m.following(it), 1, ""; !keepsDueAt {
-			it.DueAt = it.PlannedAt
-		}
+		it.PlannedAt = m.following(it)
+		it.DueAt, it.Attempt, it.LastError = it.PlannedAt, 1, ""
 		m.totals.Scheduled++
 		m.insertAsNewest(it)
 	}
@@ -109,7 +108,7 @@ func (m *model) planNext(it item, keepsDueAt bool) {
 func (m *model) planAfter(r *run) {
 	m.reached.noteIf(r.dead && r.endedAs == nil && !r.Repeat.IsZero(), "a series outlives a dead run")
 	if r.endedAs == nil {
-		m.planNext(r.returnsAs, r.moved)
+		m.planNext(r.returnsAs)
 	}
 }
 
@@ -122,13 +121,18 @@ func (m *model) keepSeries(id string, next item) item {
 }
 
 // storeRunning is an Update of a series that runs.
-func (m *model) storeRunning(r *run, next item) {
-	if !next.PlannedAt.Equal(r.returnsAs.PlannedAt) {
-		m.accept(next)
-		return
+func (m *model) storeRunning(series *item, next item) {
+	switch isMoved := !next.DueAt.Equal(series.DueAt); {
+	case !next.PlannedAt.Equal(series.PlannedAt):
+		m.acceptUpdate(next)
+	case isMoved || next.Repeat != series.Repeat:
+		m.reached.note("Update moves the next run of a running series")
+		if next.PlannedAt, next.Attempt, next.LastError = m.following(next), 1, ""; !isMoved {
+			next.DueAt = next.PlannedAt
+		}
+		m.acceptUpdate(next)
+	default:
+		m.reached.note("Update amends a running series")
+		series.Value, series.Topic, series.Priority, series.Timeout = next.Value, next.Topic, next.Priority, next.Timeout
 	}
-	moves := !next.DueAt.Equal(r.returnsAs.DueAt)
-	m.reached.noteIf(moves, "Update moves the next run of a running series")
-	m.reached.noteIf(!moves, "Update amends a running series")
-	r.returnsAs, r.moved = next, r.moved || moves
 }

@@ -84,7 +84,7 @@ var expectedMilestones = []string{
 	"CancelFunc in a full topic", "CancelFunc forces compaction",
 
 	"Repeat during a run", "Repeat of a series that retries", "a series skips", "a monthly series catches up",
-	"a series outlives a dead run", "Update amends a running series", "Update moves the next run of a running series", "a moved series is retried",
+	"a series outlives a dead run", "Update amends a running series", "Update moves the next run of a running series", "a merged run is dead",
 
 	delayqueue.ErrClosed.Error(), delayqueue.ErrFull.Error(), delayqueue.ErrExists.Error(),
 	delayqueue.ErrNotFound.Error(), delayqueue.ErrInvalidID.Error(), delayqueue.ErrInvalidDelay.Error(),

@@ -9,7 +9,7 @@ import (
 )
 
 // A call may hold no lock between round trips, so it cannot read an id's record and then ask
-// package record what to store. But an id has only fourteen states. So the call asks about each
+// package record what to store. But an id has only sixteen states. So the call asks about each
 // of them first, and sends the answers along. The server picks the one that applies.
 
 // heldByAnother stands for the state of an id that another transaction has locked.
@@ -100,13 +100,13 @@ func (c *changes) add(t target, op record.Op) {
 	c.groups[i].ops = append(c.groups[i].ops, op)
 }
 
-// play applies the group to an id in some state, which is StateCount higher if the id has the
-// series that a write is about. It tells report, unless that is nil, the
+// play applies the group to an id in some state, which is StateCount higher if the id
+// matches what a write expects. It tells report, unless that is nil, the
 // result of each operation by its position in the statement.
 func (g *group) play(from record.State, atLimit bool, report func(position int, result record.Result)) (r record.Record, sum record.Totals) {
 	r = (from % record.StateCount).Record()
 	for _, op := range g.ops {
-		op.Full, op.InSeries = op.Full && atLimit, op.InSeries || op.Kind.ComparesRule() && from >= record.StateCount
+		op.Full, op.Matches = op.Full && atLimit, from >= record.StateCount
 		next, totals, result := record.Apply(r, op)
 		r = next
 		sum.Add(totals)
@@ -124,7 +124,7 @@ func (c *changes) args(v variant) args {
 	ids, bases, effectsOf := make([][]byte, n), make([]int32, n), make([]int32, n)
 	var effects []int32
 	shared, states := make(map[record.Op]int32), record.StateCount
-	if v.Series && v.Schedules {
+	if v.Compares {
 		states *= 2
 	}
 	cases := states

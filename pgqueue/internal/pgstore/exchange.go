@@ -171,7 +171,7 @@ func (e *exchange) describeChanges(now instant) (given args, v variant) {
 		lastErrors := make([][]byte, n)
 		for i, o := range e.request.Outcomes {
 			lastErrors[i] = nullIfEmpty(o.LastError)
-			waits[i], fromNow[i], attempts[i], reasons[i] = now.wait(o.Wait), true, int64(o.Attempt), []byte(o.Reason)
+			waits[i], fromNow[i], attempts[i], reasons[i] = now.wait(o.Wait), true, int64(o.Attempt), nullIfEmpty(o.Reason)
 			if !o.Next.IsZero() {
 				waits[i], fromNow[i], attempts[i] = store.UnixMicros(o.Next), false, 1
 			}

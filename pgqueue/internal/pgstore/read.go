@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -60,6 +61,22 @@ func intoItem(item *store.Item, found *bool) func(pgx.Row) error {
 func (s *Store) Get(ctx context.Context, id string) (item store.Item, found bool, err error) {
 	err = s.query(ctx, "get", args{"id": []byte(id)}, intoItem(&item, &found))
 	return item, found, err
+}
+
+func intoSnapshot(seen *store.Snapshot) func(pgx.Row) error {
+	return func(row pgx.Row) error {
+		var state record.State
+		var version []byte
+		it, err := scanItem(row, &state, &version)
+		*seen = state.Record().Snapshot(it.Item, string(version))
+		return err
+	}
+}
+
+// Look implements [store.Store].
+func (s *Store) Look(ctx context.Context, id string) (seen store.Snapshot, err error) {
+	err = s.query(ctx, "look", args{"id": []byte(id)}, intoSnapshot(&seen))
+	return seen, err
 }
 
 // position is what a cursor holds: the entry that was read last, and the newest

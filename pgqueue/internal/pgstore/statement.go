@@ -49,17 +49,17 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 // some of pgx's modes the server sees only a literal.
 var parameters = map[string]string{
 	"boolean": "true is_large paused is_repeat is_from_now",
-	"bigint": "clock time planned_at attempt timeout_ns number refused_from letter max_pending max_dead pending_so_far poll lease default_timeout " +
+	"bigint": "clock time planned_at resumes_at attempt timeout_ns number refused_from letter max_pending max_dead pending_so_far poll lease default_timeout " +
 		"suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
 	"integer": "priority state operations most_added most_removed most_trimmed wanted suspects_wanted size max_bytes largest_reply",
 	"text":    "queue rule channel sender token run_state longest_wait longest_hold",
-	"bytea":   "id topic value",
+	"bytea":   "id topic value last_error expected",
 
 	"boolean[]": "from_now",
 	"bigint[]":  "times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
 	"integer[]": "totals totals_if_new effects effects_of bases all_priority",
 	"text[]":    "tokens all_rule",
-	"bytea[]":   "ids all_topic all_value all_last_error reasons",
+	"bytea[]":   "ids all_topic all_value all_last_error all_expected reasons",
 }
 
 func typeOf(parameter string) string {
@@ -75,15 +75,17 @@ func typeOf(parameter string) string {
 type variant struct {
 	Numbered, SharesGate, QueuesForID, Signs, InTx, NewestFirst bool
 
-	Draws     bool // sequence numbers
-	Schedules bool
-	Replaces  bool
-	Settles   bool // there are outcomes
-	Fails     bool // some outcome may bring its item back or bury it
-	Series    bool // some operation brings a rule, a planned time or a last error
-	Amends    bool // a series
-	Deletes   bool // the id's row
-	Empties   bool // the pending item out of the id's row
+	Draws      bool // sequence numbers
+	Schedules  bool
+	Replaces   bool
+	Settles    bool // there are outcomes
+	Fails      bool // some outcome may bring its item back or bury it
+	Series     bool // some operation brings a rule, a planned time or a last error
+	Compares   bool // some operation expects something of its id
+	KeepsPlace bool // the item that is written has the sequence number of the one before
+	Amends     bool // a series
+	Deletes    bool // the id's row
+	Empties    bool // the pending item out of the id's row
 
 	Limited  bool // by MaxPending
 	InOrder  bool // if one write is blocked, none may be made

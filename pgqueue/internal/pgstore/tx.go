@@ -58,7 +58,8 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	given := args{
 		"id": []byte(item.ID), "token": "", "clock": now.micros, "priority": item.Priority, "attempt": item.Attempt,
 		"timeout_ns": int64(item.Timeout), "topic": []byte(item.Topic), "value": store.NotNull(item.Value),
-		"rule": item.Rule, "planned_at": store.NullMicros(item.PlannedAt),
+		"rule": item.Rule, "planned_at": store.NullMicros(item.PlannedAt), "resumes_at": store.NullMicros(item.ResumesAt),
+		"last_error": nullIfEmpty(item.LastError), "expected": expectedBy(&w),
 	}
 	given["time"], given["is_from_now"] = now.timeOf(&w)
 
@@ -74,7 +75,9 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 	if w.IfAbsent || w.Kind == store.Repeat {
 		usual = record.Record{}
 	}
-	result, err := t.perform(ctx, record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending), usual, given)
+	op := record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending)
+	op.Matches = w.Expected != "" // since Hold, nobody else can have changed the id
+	result, err := t.perform(ctx, op, usual, given)
 	s.addedCounts(1)
 	return result.OfWrite(), err
 }
@@ -110,7 +113,7 @@ func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, give
 		if err != nil {
 			return result, err
 		}
-		old, op.InSeries = (found % record.StateCount).Record(), op.InSeries || op.Kind.ComparesRule() && found >= record.StateCount
+		old, op.Matches = (found % record.StateCount).Record(), found >= record.StateCount
 	}
 }
 
@@ -119,9 +122,9 @@ func (t tx) change(ctx context.Context, op record.Op, old, next record.Record, g
 	largeSince := t.store.largeSince.Load()
 	given["state"], given["run_state"], given["is_large"] = old.State(), record.RunNames[next.Run], largeSince != nil
 	v := variant{
-		Schedules: next.Pending == record.Written, Draws: next.TimeOf != 0,
+		Schedules: next.Pending == record.Written, Draws: next.TimeOf != 0 || next.Pending == record.Written,
 		Deletes: next == record.Record{}, Empties: next.Pending == record.None,
-		Series: op.Kind == record.Repeat || next.PlanOf != 0, Amends: next.ItemOf != 0,
+		Series: op.Kind.Compares() || next.PlanOf != 0, Amends: next.ItemOf != 0, KeepsPlace: op.Kind == record.Edit,
 	}
 	text, values := t.store.bind(statement{"change in tx", v}, given)
 	if largeSince != nil && !v.Schedules {
@@ -150,6 +153,18 @@ func (t tx) lock(ctx context.Context, given args) (record.State, error) {
 func (t tx) Get(ctx context.Context, id string) (item store.Item, found bool, err error) {
 	err = t.run(ctx, statement{"get", variant{InTx: true}}, args{"id": []byte(id)}, intoItem(&item, &found))
 	return item, found, err
+}
+
+func (t tx) Hold(ctx context.Context, id string) (seen store.Snapshot, err error) {
+	given, isUnknown := args{"id": []byte(id)}, false
+	if err := t.run(ctx, statement{name: "hold in tx"}, given, into(&isUnknown)); err != nil {
+		return seen, err
+	}
+	if isUnknown { // the caller may still commit after its context has ended
+		return seen, t.run(context.WithoutCancel(ctx), statement{"delete blank row", variant{InTx: true}}, given, nil)
+	}
+	err = t.run(ctx, statement{"look", variant{InTx: true}}, given, intoSnapshot(&seen))
+	return seen, err
 }
 
 func (t tx) run(ctx context.Context, st statement, given args, scan func(pgx.Row) error) error {

@@ -67,7 +67,7 @@ func (b *idWrites) makeUsual(ctx context.Context, all []int) (rest []int, err er
 	from := b.habitOf(b.Writes[0].Kind).guess()
 	for i := range b.Writes {
 		w := &b.Writes[i]
-		if w.Kind != b.Writes[0].Kind || seen[w.Item.ID] || (w.IfAbsent || w.Kind == store.Repeat) && from != unknownID {
+		if w.Kind != b.Writes[0].Kind || op.Kind > record.Repeat || seen[w.Item.ID] || (w.IfAbsent || w.Kind == store.Repeat) && from != unknownID {
 			return all, nil
 		}
 		ids[i], seen[w.Item.ID] = []byte(w.Item.ID), true

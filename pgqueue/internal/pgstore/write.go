@@ -46,8 +46,8 @@ func (b *idWrites) make(ctx context.Context, positions []int) error {
 	changes, given, v := b.describe(positions)
 	isShort := b.size(positions) <= largestMessage
 	// A turn would be lost on a call that another id can void, or that is too long for it. And the
-	// statement compares a rule only with the stored one, not with that of an earlier write.
-	if len(positions) > 1 && (v.InOrder || !isShort) && b.turns.isOffered() || v.Series && len(changes.groups) < len(positions) {
+	// statement compares only with what is stored, not with what an earlier write has brought.
+	if len(positions) > 1 && (v.InOrder || !isShort) && b.turns.isOffered() || v.Compares && len(changes.groups) < len(positions) {
 		return b.makeInHalves(ctx, positions)
 	}
 
@@ -142,7 +142,7 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 	if v.Requeues {
 		c.extra.Letters = -1
 	}
-	mostAdded, mostRemoved := 0, 0
+	mostAdded, mostRemoved, expected := 0, 0, make([][]byte, len(positions))
 	for n, i := range positions {
 		w := &b.Writes[i]
 		op := record.OfWrite(w, 0, b.settings.MaxPending > 0)
@@ -153,15 +153,26 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 		}
 		c.add(target{id: w.Item.ID}, op)
 		v.Limited, v.InOrder, v.Series = v.Limited || op.Full, v.InOrder || w.Follows && n > 0, v.Series || isRare(*w)
+		if op.Kind.Compares() {
+			v.Compares, expected[n] = true, expectedBy(w)
+		}
 	}
 	v.Schedules, v.Draws = mostAdded > 0, mostRemoved < len(positions)
 
 	given = c.args(v)
-	given["letter"], given["most_added"], given["most_removed"] = b.letter, mostAdded, mostRemoved
+	given["letter"], given["most_added"], given["most_removed"], given["all_expected"] = b.letter, mostAdded, mostRemoved, expected
 	if v.Draws {
 		b.describeItems(positions, given, v)
 	}
 	return c, given, v
+}
+
+// expectedBy returns what the template "matches" compares a write's id with.
+func expectedBy(w *store.Write) []byte {
+	if w.Kind == store.Repeat {
+		return []byte("r" + w.Item.Rule)
+	}
+	return []byte("v" + w.Expected)
 }
 
 // isRare reports whether a write needs the columns that most items leave null.

@@ -45,19 +45,19 @@
 // If the length of the topic has its second bit set, the text of the last error follows the
 // value, and then that text's length in 2 bytes.
 //
-// The hash amended has the record that Repeat has brought for a series while that runs.
+// The hash amended has the record that Repeat or Update has brought for a series while that runs.
 //
 // If a value in the hash items is not a valid record, it gets a header whose sequence
 // number and attempt are both 0, and ends as a dead letter. A member of due:* whose record
 // is missing, or has another sequence number, is dropped when it falls due.
 //
 // A dead letter is the time of death; the id and the error's text, each after its
-// length in 4 bytes; and then the record. Its key is random text.
+// length in 4 bytes; and then the record. Its key is text that nobody can foresee.
 //
 // # Owners
 //
 //	0  1  l running, a running and amended, h in hooks; or running, but
-//	      c canceled, r replaced, w replaced and then canceled
+//	      c canceled, r replaced, w replaced and then canceled, m merged by Update
 //	1  8  sequence number of the item that was claimed
 //	9     token: the consumer's random id, the number of the call that claimed,
 //	      @ and the time of the claim in decimal

@@ -12,16 +12,16 @@ import (
 
 // The bits of an operation's code. The scripts add the first two themselves.
 const (
-	full = 1 << iota
-	inSeries
-	ifAbsentOrKeepLease // no kind has both
+	full                = 1 << iota
+	matchesOrInSeries   // no kind has both
+	ifAbsentOrKeepLease // likewise
 	codesPerKind
 )
 
 func codeOf(op record.Op) byte {
 	code := codesPerKind * byte(op.Kind)
 	if op.InSeries {
-		code += inSeries
+		code += matchesOrInSeries
 	}
 	if op.IfAbsent || op.KeepLease {
 		code += ifAbsentOrKeepLease
@@ -34,7 +34,8 @@ func effectsInLua() string {
 	var effects []byte
 	for code := range codeOf(record.Op{Kind: record.TakeBack + 1}) {
 		op := record.Op{
-			Kind: record.Kind(code / codesPerKind), Number: 1, Full: code&full != 0, InSeries: code&inSeries != 0,
+			Kind: record.Kind(code / codesPerKind), Number: 1, Full: code&full != 0,
+			Matches: code&matchesOrInSeries != 0, InSeries: code&matchesOrInSeries != 0,
 			IfAbsent: code&ifAbsentOrKeepLease != 0, KeepLease: code&ifAbsentOrKeepLease != 0,
 		}
 		for state := range record.StateCount {

@@ -48,8 +48,8 @@ func (c *consumer) Exchange(ctx context.Context, r store.Request) (store.Answer,
 	if err != nil {
 		return store.Answer{}, err
 	}
-	answer, ok := parseAnswer(reply)
-	if !ok || len(answer.Stored) > len(r.Outcomes) {
+	answer, ok := parseAnswer(reply, r.Outcomes)
+	if !ok {
 		return store.Answer{}, errBadReply
 	}
 	c.markAnswered()
@@ -59,23 +59,20 @@ func (c *consumer) Exchange(ctx context.Context, r store.Request) (store.Answer,
 // encodeOutcome returns an outcome as lua/exchange.lua reads it.
 func encodeOutcome(o *store.Outcome) []byte {
 	var data []byte
-	switch o.Kind {
-	case store.Retry, store.Snooze:
+	if o.Kind == store.Retry || o.Kind == store.Snooze {
 		data = binary.BigEndian.AppendUint64(nil, uint64(o.Attempt))
-	case store.Fail, store.Reject:
-		data = []byte(rand.Text()) // the letter's key
 	}
 	code, when := []byte{codeOf(record.OfOutcome(o, 1))}, float64(store.Micros(o.Wait))
 	if !o.Next.IsZero() {
 		when = scoreOf(o.Next)
-	} else if data == nil {
+	} else if data == nil && o.Reason == "" {
 		return code
 	}
 	return slices.Concat(appendDouble(code, when), []byte{byte(len(data))}, data, []byte(o.Reason+o.LastError))
 }
 
 // parseAnswer reads the reply of lua/exchange.lua.
-func parseAnswer(reply []any) (a store.Answer, ok bool) {
+func parseAnswer(reply []any, outcomes []store.Outcome) (a store.Answer, ok bool) {
 	const firstClaim = 8
 	if len(reply) < firstClaim || (len(reply)-firstClaim)%2 != 0 {
 		return a, false
@@ -96,10 +93,12 @@ func parseAnswer(reply []any) (a store.Answer, ok bool) {
 		PassedOver:     as[int64](reply[4], &ok) == 1,
 		Claims:         make([]store.Claim, 0, (len(reply)-firstClaim)/2),
 	}
-	stored, token := as[string](reply[5], &ok), as[string](reply[6], &ok)
-	a.Stored = make([]bool, len(stored))
-	for i := range a.Stored {
-		a.Stored[i] = stored[i] == '1'
+	results, token := as[string](reply[5], &ok), as[string](reply[6], &ok)
+	if len(results) > len(outcomes) {
+		return a, false
+	}
+	for i, digit := range []byte(results) {
+		record.Result(digit-'0').AddTo(&a, outcomes[i].Lease)
 	}
 	for i := firstClaim; i < len(reply); i += 2 {
 		item := decodeRecord(as[string](reply[i], &ok), []byte(as[string](reply[i+1], &ok)))

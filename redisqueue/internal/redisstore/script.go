@@ -32,12 +32,13 @@ var (
 )
 
 var (
-	mutateScript      = assemble("#!lua"+hasMemory, "open", "quick", "read", "stage", "perform", "mutate")
-	mutateAtOOMScript = assemble(alwaysWrite+lacksMemory, "open", "read", "stage", "perform", "mutate")
-	exchangeScript    = assemble(alwaysWrite+hasMemory, "open", "read", "stage", "perform", "owners", "exchange")
+	mutateScript      = assemble("#!lua"+hasMemory, "open", "quick", "read", "id", "stage", "perform", "mutate")
+	mutateAtOOMScript = assemble(alwaysWrite+lacksMemory, "open", "read", "id", "stage", "perform", "mutate")
+	exchangeScript    = assemble(alwaysWrite+hasMemory, "open", "read", "id", "stage", "perform", "owners", "exchange")
 	extendScript      = assemble(alwaysWrite, "open", "read", "stage", "owners", "extend")
 	nowScript         = assemble(reads, "open", "now")
 	getScript         = assemble(reads, "open", "read", "get")
+	lookScript        = assemble(reads, "open", "read", "id", "look")
 	statsScript       = assemble(reads, "open", "read", "stats")
 	runningScript     = assemble(reads, "open", "read", "running")
 	pagePendingScript = assemble(reads, "open", "read", "page_pending")

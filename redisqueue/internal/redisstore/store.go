@@ -1,13 +1,16 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -52,6 +55,16 @@ func (s *Store) Get(ctx context.Context, id string) (store.Item, bool, error) {
 		return store.Item{}, false, err
 	}
 	return decodeRecord(id, []byte(found[0])), true, nil
+}
+
+// Look implements [store.Store].
+func (s *Store) Look(ctx context.Context, id string) (store.Snapshot, error) {
+	reply, err := s.run(ctx, lookScript, id).StringSlice()
+	if err != nil || len(reply) != 3 {
+		return store.Snapshot{}, cmp.Or(err, errBadReply)
+	}
+	state, _ := strconv.Atoi(reply[0])
+	return record.State(state).Record().Snapshot(decodeRecord(id, []byte(reply[1])), reply[2]), nil
 }
 
 // Pending implements [store.Store].

@@ -11,7 +11,7 @@ import (
 
 // The kinds, flags and results of a write, as lua/mutate.lua has them.
 var writeKinds = [...]byte{
-	store.Schedule: 's', store.Repeat: 'e', store.Reschedule: 'w', store.Cancel: 'w', store.Clear: 'x',
+	store.Schedule: 's', store.Repeat: 'e', store.Update: 'u', store.Edit: 'u', store.Reschedule: 'w', store.Cancel: 'w', store.Clear: 'x',
 	store.Requeue: 'q', store.DeleteDead: 'd', store.Pause: 'p', store.Resume: 'r',
 }
 
@@ -65,10 +65,12 @@ func (s *Store) argsOf(batch store.Batch) []any {
 	for i := range batch.Writes {
 		w := &batch.Writes[i]
 		data = appendCommand(data[len(data):], w)
-		if w.Kind == store.Schedule || w.Kind == store.Repeat {
+		data = append(data, w.Expected...)
+		bodyAt := len(data)
+		if w.IsToID() && record.OfWrite(w, 1, false).Kind.BringsItem() {
 			data = appendBody(data, &w.Item)
 		}
-		args = append(args, data[:commandLen], w.Item.ID, data[commandLen:])
+		args = append(args, data[:bodyAt], w.Item.ID, data[bodyAt:])
 	}
 	return args
 }

@@ -130,7 +130,7 @@ func (c *change) exchange(request *store.Request, blocked []store.Lease) (a stor
 
 // answerAgain answers a repeated request, given the answer that it got the first time.
 func (c *change) answerAgain(first *store.Answer) store.Answer {
-	a := store.Answer{Stored: first.Stored, Completed: first.Completed, Blocked: first.Blocked, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
+	a := store.Answer{Stored: first.Stored, Completed: first.Completed, Buried: first.Buried, Blocked: first.Blocked, LettersDeleted: first.LettersDeleted, Now: c.now(), LeaseNow: leaseNow()}
 	for _, claim := range first.Claims {
 		if c.readRecord(&operation{id: []byte(claim.Item.ID), token: claim.Token}).Run != record.NoRun {
 			a.Claims = append(a.Claims, claim)

@@ -17,7 +17,7 @@ const (
 	openLanes  = `(0, 1, 2)`
 	parkedLane = `3` // for an item that waits for the run of its id
 
-	runningStates = `('live', 'canceled', 'replaced', 'withdrawn')`
+	runningStates = `('live', 'canceled', 'replaced', 'withdrawn', 'merged')`
 )
 
 // Each of these starts with the queue and the id.
@@ -41,20 +41,20 @@ const (
 
 	movePending     = `UPDATE delayqueue_pending SET due_at = ?3, sequence = ?4` + ofID
 	moveUnclaimed   = movePending + ` AND lane <> ` + parkedLane
+	selectSequence  = `SELECT sequence FROM delayqueue_pending` + ofID
 	unpark          = `UPDATE delayqueue_pending SET lane = 1 - priority` + ofID
 	deletePending   = `DELETE FROM delayqueue_pending` + ofID
 	deleteUnclaimed = deletePending + ` AND lane <> ` + parkedLane
 
-	selectClaimed   = `SELECT ` + itemColumns + `, sequence FROM delayqueue_claims` + ofID
-	selectReturning = `
-		SELECT id, due_at, coalesce(next_priority, priority), attempt, lost_leases, coalesce(next_timeout_ns, timeout_ns),
-			coalesce(next_topic, topic), coalesce(next_value, value), rule, planned_at, resumes_at, last_error, sequence
-		FROM delayqueue_claims` + ofID
+	selectClaimed    = `SELECT ` + itemColumns + `, sequence FROM delayqueue_claims` + ofID
+	selectReturning  = `SELECT ` + returningColumns + `, sequence FROM delayqueue_claims` + ofID
+	returningColumns = `id, due_at, coalesce(next_priority, priority), attempt, lost_leases, coalesce(next_timeout_ns, timeout_ns),
+		coalesce(next_topic, topic), coalesce(next_value, value), rule, planned_at, resumes_at, last_error`
 	setState    = `UPDATE delayqueue_claims SET state = ?3` + ofID
 	deleteClaim = `DELETE FROM delayqueue_claims` + ofID
 	deleteLive  = deleteClaim + ` AND token = ?3 AND state = 'live'`
 
-	// isInSeries takes a rule, and for a Rerun the time. See [record.Op.InSeries].
+	// isInSeries takes a rule, and for a Rerun the time. See [record.Op.Matches].
 	isInSeries = `SELECT coalesce(
 		(SELECT rule IS ?3 AND (?4 IS NULL OR attempt = 1 AND resumes_at IS NULL AND min(due_at, planned_at) > ?4) FROM delayqueue_pending` + ofID + `),
 		(SELECT rule IS ?3 FROM delayqueue_claims` + ofID + `), FALSE)`
@@ -75,6 +75,7 @@ type operation struct {
 	token string // of the lease, unless it is a write
 
 	item              *store.Item // if the kind brings one
+	expected          string      // see [store.Write]
 	due               int64
 	attempt           int
 	lastError, reason string
@@ -114,7 +115,7 @@ func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bo
 	return record.Record{}, false
 }
 
-// readRecord also sets op.InSeries, where that is the store's to do.
+// readRecord also sets op.Matches.
 func (c *change) readRecord(op *operation) record.Record {
 	var isPending bool
 	var state, token string
@@ -122,9 +123,14 @@ func (c *change) readRecord(op *operation) record.Record {
 	if op.token != "" && op.token != token {
 		return record.Record{}
 	}
-	if op.Kind.ComparesRule() {
+	switch op.Kind {
+	case record.Update, record.Edit:
+		var seen store.Snapshot
+		c.query(intoSnapshot(&seen), selectSnapshot, c.queue, op.id)
+		op.Matches = seen.Version == op.expected
+	case record.Repeat, record.Rerun:
 		now := sql.NullInt64{Int64: c.now().UnixMicro(), Valid: op.Kind == record.Rerun}
-		c.query(into(&op.InSeries), isInSeries, c.queue, op.id, op.item.Rule, now)
+		c.query(into(&op.Matches), isInSeries, c.queue, op.id, op.item.Rule, now)
 	}
 	return record.Read(isPending, state)
 }
@@ -147,7 +153,7 @@ func (c *change) storeRecord(old, next record.Record, op *operation) {
 	if next.LetterOf != 0 {
 		dead.LastError = ""
 		letter := c.itemRow(op.id, &dead, dead.DueAt.UnixMicro(), c.nextSequence())
-		c.exec(insertLetter, append(letter, []byte(rand.Text()), store.UnixMicros(c.now()), []byte(op.reason))...)
+		c.exec(insertLetter, append(letter, []byte(rand.Text()), store.UnixMicros(c.now()), []byte(op.reason+op.lastError))...)
 	}
 
 	switch it := op.item; {
@@ -177,7 +183,11 @@ func (c *change) newPendingRow(next record.Record, op *operation) []any {
 		if it = *op.item; op.Kind == record.Rerun {
 			it.Rule = ""
 		}
-		return c.itemRow(op.id, &it, op.due, c.nextSequence())
+		if next.TimeOf != 0 {
+			return c.itemRow(op.id, &it, op.due, c.nextSequence())
+		}
+		c.query(into(&sequence), selectSequence, c.queue, op.id)
+		return c.itemRow(op.id, &it, op.due, sequence)
 	}
 
 	c.query(intoItem(&it, &sequence), selectReturning, c.queue, op.id)

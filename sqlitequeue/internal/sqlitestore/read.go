@@ -2,11 +2,13 @@ package sqlitestore
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"fmt"
 	"math"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/record"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -33,6 +35,31 @@ const selectPending = `SELECT ` + itemColumns + ` FROM delayqueue_pending WHERE 
 func (s *Store) Get(ctx context.Context, id string) (it store.Item, found bool, err error) {
 	found, err = s.read(ctx, intoItem(&it), selectPending, s.queue, []byte(id))
 	return it, found, err
+}
+
+const selectSnapshot = `
+	SELECT ` + itemColumns + `, TRUE, coalesce((SELECT state FROM delayqueue_claims` + ofID + `), '') FROM delayqueue_pending` + ofID + `
+	UNION ALL
+	SELECT ` + returningColumns + `, FALSE, state FROM delayqueue_claims` + ofID + ` AND NOT EXISTS (SELECT * FROM delayqueue_pending` + ofID + `)`
+
+// intoSnapshot reads the row of selectSnapshot. The version is a digest of it.
+func intoSnapshot(seen *store.Snapshot) rowFunc {
+	return func(row *sql.Rows) (bool, error) {
+		var it store.Item
+		var isPending bool
+		var state string
+		err := scanItem(row, &it, &isPending, &state)
+		digest := sha256.Sum256(append(fmt.Appendf(nil, "%t %s %#v %q %q %v %v %v ",
+			isPending, state, it.Traits, it.LastError, it.Rule, it.DueAt.UTC(), it.PlannedAt.UTC(), it.ResumesAt.UTC()), it.Value...))
+		*seen = record.Read(isPending, state).Snapshot(it, string(digest[:]))
+		return false, err
+	}
+}
+
+// Look implements [store.Store].
+func (s *Store) Look(ctx context.Context, id string) (seen store.Snapshot, err error) {
+	_, err = s.read(ctx, intoSnapshot(&seen), selectSnapshot, s.queue, []byte(id))
+	return seen, err
 }
 
 // position is what a cursor stands for: the last row that was read, and the

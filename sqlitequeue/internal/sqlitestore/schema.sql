@@ -58,6 +58,7 @@ CREATE INDEX IF NOT EXISTS delayqueue_pending_by_topic ON delayqueue_pending (qu
 --   live                it is pending again after a retry, a snooze or a lost lease
 --   canceled, replaced  it is running, but will not run again
 --   withdrawn           likewise: it was replaced, and then the id was canceled
+--   merged              it is dead unless it succeeds, as Update has made a successor
 --   settled             its outcome is stored, and OnError or OnDead is running
 --   completed           it has succeeded through Complete, and its handler goes on
 CREATE TABLE IF NOT EXISTS delayqueue_claims (

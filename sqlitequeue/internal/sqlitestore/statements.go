@@ -15,7 +15,7 @@ var frequent = []string{
 	takeLock, addCounts,
 	selectRecord, insertUnknown, insertPending, replacePending, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
 	selectDue, deleteRow, insertClaim, selectReturning, isInSeries, amendPending, setState, deleteClaim, deleteLive, renewLease,
-	selectOutlook, selectPending, selectTotals,
+	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals,
 }
 
 // runner is a transaction: the user's, or a preparedTx.

@@ -92,6 +92,12 @@ func (u userTx) Get(ctx context.Context, id string) (it store.Item, found bool, 
 	return it, found, u.explainInTx(err)
 }
 
+// Hold implements [store.Tx].
+func (u userTx) Hold(ctx context.Context, id string) (seen store.Snapshot, err error) {
+	err = u.inChange(ctx, 0, func(c *change) { c.query(intoSnapshot(&seen), selectSnapshot, c.queue, []byte(id)) })
+	return seen, err
+}
+
 // Complete implements [store.Tx].
 func (u userTx) Complete(ctx context.Context, lease store.Lease, next time.Time) (completion store.Completion, err error) {
 	err = u.inChange(ctx, 1, func(c *change) {

@@ -64,7 +64,7 @@ func (c *change) apply(w *store.Write) (result store.Result) {
 			due = c.now().Add(w.Delay)
 		}
 		op := record.OfWrite(w, 1, limit > 0 && c.pending+c.counts.Pending >= limit)
-		result = c.perform(&operation{Op: op, id: []byte(w.Item.ID), item: &w.Item, due: store.UnixMicros(due)}).OfWrite()
+		result = c.perform(&operation{Op: op, id: []byte(w.Item.ID), item: &w.Item, expected: w.Expected, due: store.UnixMicros(due)}).OfWrite()
 	}
 	return result
 }
@@ -72,7 +72,7 @@ func (c *change) apply(w *store.Write) (result store.Result) {
 // clear is a Cancel of every id.
 func (c *change) clear() int {
 	n := c.exec(`DELETE FROM delayqueue_pending WHERE queue = ?`, c.queue)
-	c.exec(`UPDATE delayqueue_claims SET state = iif(state = 'live', 'canceled', 'withdrawn') WHERE queue = ? AND state IN ('live', 'replaced')`, c.queue)
+	c.exec(`UPDATE delayqueue_claims SET state = iif(state = 'live', 'canceled', 'withdrawn') WHERE queue = ? AND state IN ('live', 'replaced', 'merged')`, c.queue)
 	c.counts.Add(record.Totals{Pending: -n, Canceled: n})
 	return n
 }

@@ -99,5 +99,5 @@ WHERE set_config('lock_timeout', $longest_wait, true) || set_config('idle_in_tra
 ON CONFLICT (id, queue) DO UPDATE SET token = NULL WHERE false
 {{end}}
 {{define "delete blank row"}}
-DELETE FROM @items WHERE id = $id AND queue = $queue AND due_at IS NULL AND token IS NULL
+DELETE FROM @items WHERE id = $id AND queue = $queue AND due_at IS NULL AND token IS NULL {{if .InTx}}AND {{template "planned anew"}}{{end}}
 {{end}}

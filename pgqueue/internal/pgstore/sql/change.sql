@@ -7,6 +7,10 @@
 -- The state of a row of @items, given the text of its run's state.
 {{define "state"}}(due_at IS NOT NULL)::integer + 2 * coalesce(array_position({{runNames}}, {{.}}), 0){{end}}
 
+-- Whether a row of @items has this rule or this version. A letter says which. The version is the
+-- transaction that wrote the row.
+{{define "matches"}}{{.}} IN ('r' || convert_to(rule, 'UTF8'), 'v' || xidsend(xmin)){{end}}
+
 -- A sequence number for each operation.
 {{define "drawn"}}drawn AS MATERIALIZED (SELECT ARRAY(SELECT nextval(@seq_name) FROM generate_series(1, $operations)) AS numbers){{end}}
 
@@ -19,9 +23,9 @@ next AS MATERIALIZED (
     SELECT id, effect, {{effect "action"}} AS action, ({{runNames}})[{{effect "run"}}] AS run_state,
         CASE WHEN {{effect "run"}} > 0 THEN token END AS token,
         CASE {{if .Draws}}WHEN time_of > base THEN $times[time_of] + $from_now[time_of]::integer * {{template "now"}}{{end}}
-             WHEN source = {{stored}} THEN due_at {{if .Fails}}WHEN source = {{claimed}} THEN run_due_at{{end}} END AS due_at,
+             WHEN source IN ({{stored}}, {{written}}) THEN due_at {{if .Fails}}WHEN source = {{claimed}} THEN run_due_at{{end}} END AS due_at,
         CASE {{if .Draws}}WHEN time_of > base THEN (SELECT numbers FROM drawn)[time_of]{{end}}
-             WHEN source = {{stored}} THEN seq {{if .Fails}}WHEN source = {{claimed}} THEN run_seq{{end}} END AS seq
+             WHEN source IN ({{stored}}, {{written}}) THEN seq {{if .Fails}}WHEN source = {{claimed}} THEN run_seq{{end}} END AS seq
         {{range contents}},
         CASE {{if $.Schedules}}WHEN item_of > base THEN $all_{{.}}[item_of]{{end}} WHEN source = {{stored}} THEN {{.}}
              {{if $.Fails}}WHEN source = {{claimed}} THEN coalesce({{.}}, run_{{.}}){{end}} END AS {{.}}
@@ -68,21 +72,21 @@ counted AS (
 )
 {{end}}
 
--- The writes to ids. Unless the guard holds, it changes nothing. The state of an id that has the
--- series which its write is about is a second number: see record.Op.InSeries.
+-- The writes to ids. Unless the guard holds, it changes nothing. An id that matches what its
+-- write expects has a state that is higher: see record.Op.Matches.
 {{define "write"}}
 WITH
 {{if .Limited}}room AS MATERIALIZED (SELECT {{template "room"}} AS ids),{{end}}
 found AS MATERIALIZED (
     SELECT change.id, base, token, {{itemColumns}},
-        effects {{if .Limited}}+ (SELECT ids <= 0 FROM room)::integer * {{if .Series}}2 * {{end}}{{stateCount}} * {{effectSize}}{{end}} AS effects,
+        effects {{if .Limited}}+ (SELECT ids <= 0 FROM room)::integer * {{if .Compares}}2 * {{end}}{{stateCount}} * {{effectSize}}{{end}} AS effects,
         coalesce(state, (SELECT -1 FROM @items WHERE id = change.id AND queue = $queue), 0) AS state
     FROM (SELECT unnest($ids) AS id, unnest($bases) AS base, unnest($effects_of) AS effects) change
     LEFT JOIN LATERAL (
         SELECT token, {{itemColumns}}, {{template "state" "run_state"}}
-            {{if .Series}}+ CASE WHEN
+            {{if .Compares}}+ CASE WHEN
                 {{if .Requeues}}rule = $rule AND attempt = 1 AND resumes_at IS NULL AND least(due_at, planned_at) > {{template "now"}}
-                {{else}}rule = $all_rule[base + 1]{{end}}
+                {{else}}{{template "matches" "$all_expected[base + 1]"}}{{end}}
             THEN {{stateCount}} ELSE 0 END{{end}} AS state
         FROM @items WHERE id = change.id AND queue = $queue FOR UPDATE SKIP LOCKED
     ) item ON true
@@ -122,7 +126,7 @@ SELECT ARRAY(SELECT state FROM found),
 WITH found AS MATERIALIZED (
     SELECT change.id, change.token, base, effects, {{itemColumns}} {{if .Fails}}{{range items}}, run_{{.}}{{end}}{{end}},
         CASE WHEN cleared IS NOT NULL
-            THEN {{template "state" "CASE WHEN cleared AND run_state IN ('live', 'replaced') THEN 'canceled' ELSE run_state END"}}
+            THEN {{template "state" "CASE WHEN cleared AND run_state IN ('live', 'replaced', 'merged') THEN 'canceled' ELSE run_state END"}}
             ELSE coalesce((SELECT -1 FROM @runs WHERE id = change.id AND queue = $queue AND token = change.token), 0)
         END AS state
     FROM (
@@ -144,7 +148,8 @@ ended AS (DELETE FROM @runs WHERE id = ANY (ARRAY(SELECT id FROM next WHERE toke
 {{if .Fails}}
 buried AS (
     INSERT INTO @dead (queue, seq, died_at, reason, id, due_at, priority, attempt, timeout_ns, topic, value, rule, planned_at)
-    SELECT $queue, (SELECT numbers FROM drawn)[letter_of], {{template "now"}}, $reasons[letter_of],
+    SELECT $queue, (SELECT numbers FROM drawn)[letter_of], {{template "now"}},
+        coalesce($reasons[letter_of], $all_last_error[letter_of], ''),
         id, run_due_at, run_priority, run_attempt, run_timeout_ns, run_topic, run_value, run_rule, run_planned_at
     FROM (SELECT *, base + {{effect "letter of"}} AS letter_of FROM effective) found WHERE letter_of > base
 ),

@@ -23,7 +23,7 @@ WITH found AS MATERIALIZED (
 ),
 deleted AS (DELETE FROM @items WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND NOT has_run))),
 emptied AS (
-    UPDATE @items SET run_state = CASE run_state WHEN 'live' THEN 'canceled' WHEN 'replaced' THEN 'withdrawn' ELSE run_state END
+    UPDATE @items SET run_state = CASE WHEN run_state = 'live' THEN 'canceled' WHEN run_state IN ('replaced', 'merged') THEN 'withdrawn' ELSE run_state END
         {{range items}}, {{.}} = NULL{{end}}
     WHERE ctid = ANY (ARRAY(SELECT place FROM found WHERE NOT is_held AND has_run))
 ),

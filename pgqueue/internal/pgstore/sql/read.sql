@@ -7,6 +7,18 @@ WHERE id = $id AND queue = $queue AND seq IS NOT NULL {{if .InTx}}AND {{template
 ORDER BY seq DESC LIMIT 1
 {{end}}
 
+-- Returns the pending item or else a running series, the id's state, and its version.
+{{define "look"}}
+SELECT {{template "claim columns"}}, state, version FROM (
+    SELECT item.id {{range items}}, coalesce(item.{{.}}, run.{{.}}) AS {{.}}{{end}}, state, version
+    FROM (
+        SELECT *, {{template "state" "run_state"}} AS state, xidsend(xmin) AS version FROM @items
+        WHERE id = $id AND queue = $queue {{if .InTx}}AND {{template "planned anew"}}{{end}}
+    ) item
+    LEFT JOIN (SELECT * FROM @runs WHERE id = $id AND queue = $queue) run ON run_state = 'live' AND item.rule IS NOT NULL
+) seen
+{{end}}
+
 -- The highest sequence number so far. The sequence alone may be behind after a copy of the rows.
 {{define "newest"}}
 SELECT greatest(last_value, {{template "highest"}}) FROM @seq

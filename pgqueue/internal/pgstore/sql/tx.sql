@@ -17,10 +17,18 @@
 -- statement, as whoever it waited for may have deleted it and added another.
 {{define "lock in tx"}}
 SELECT coalesce(
-    (SELECT {{template "state" "run_state"}} + CASE WHEN rule = $rule THEN {{stateCount}} ELSE 0 END
+    (SELECT {{template "state" "run_state"}} + CASE WHEN {{template "matches" "$expected"}} THEN {{stateCount}} ELSE 0 END
      FROM @items WHERE {{template "own row"}} FOR UPDATE),
     (SELECT -1 FROM @items WHERE {{template "own row"}} LIMIT 1), 0), {{template "is large"}}
 WHERE {{template "planned anew"}} AND {{template "format is known"}}
+{{end}}
+
+-- Locks the id. For one that has no row it adds a blank one and returns true. That row holds the
+-- id even after "delete blank row".
+{{define "hold in tx"}}
+INSERT INTO @items (queue, id) SELECT $queue, $id WHERE {{template "format is known"}}
+ON CONFLICT (id, queue) DO UPDATE SET token = NULL WHERE false
+RETURNING true
 {{end}}
 
 -- Stores a change if the id's row is in the state $state, and returns a row if it has. A
@@ -34,9 +42,10 @@ changed AS (
     {{if .Schedules}}
     INSERT INTO @items AS item (queue, id, {{itemColumns}})
     SELECT $queue, $id, soonest, number, $attempt, 0 {{range contents}}, ${{.}}{{end}},
-        {{if .Series}}$rule, $planned_at{{else}}NULL, NULL{{end}}, NULL, NULL FROM drawn
+        {{if .Series}}nullif($rule, ''), $planned_at, $resumes_at, $last_error{{else}}NULL, NULL, NULL, NULL{{end}} FROM drawn
     ON CONFLICT (id, queue) DO UPDATE
-    SET (run_state, {{itemColumns}}) = (nullif($run_state, ''), {{excludedItem}})
+    SET (run_state, {{itemColumns}}) = (nullif($run_state, '')
+        {{range items}}, {{if and $.KeepsPlace (eq . "seq")}}item{{else}}excluded{{end}}.{{.}}{{end}})
     WHERE (SELECT {{template "state" "run_state"}} FROM (SELECT item.due_at, item.run_state) item) = $state
     RETURNING CASE WHEN xmax = 0 THEN $totals_if_new ELSE $totals END AS totals -- only a new row has no locker
     {{else}}

@@ -5,11 +5,11 @@
 -- latest end of a lease to take back (0 for none), items wanted, the lost leases
 -- that make a suspect (0 for none), suspects wanted, and then for each outcome
 -- an id, its token and the outcome. That is the operation and, for some, a wait or the next
--- planned time, the next attempt or a dead-letter key, and the error's text.
+-- planned time, the next attempt, and the error's text.
 --
 -- Returns the time, the wait until an item may be due and that until a lease
 -- ends (each -1 for none), the number of leases taken back, 1 if a suspect was
--- passed over or else 0, a '1' or '0' for each outcome that it got to, the token
+-- passed over or else 0, a digit for the result of each outcome that it got to, the token
 -- of the claims, the number of letters deleted, and then the id and record of each claim.
 
 local NEXT_DUE, NEXT_LAPSE, TAKEN_BACK, PASSED_OVER, VERDICTS, TOKEN, TRIMMED = 2, 3, 4, 5, 6, 7, 8
@@ -43,7 +43,7 @@ local function settleAll()
     end
     local op, reason = string.byte(outcome), reasonAt and string.sub(outcome, reasonAt)
     owner = ownerIf(id, ARGV[i + 1], owner)
-    stored[n] = owner and perform(op, id, owner, op % 4 == IN_SERIES and wait or now + wait, data, reason) == DONE and '1' or '0'
+    stored[n] = owner and perform(op, id, owner, op % 4 == IN_SERIES and wait or now + wait, data, reason) or LEASE_LOST
     if bytesRead >= MAX_BYTES then
       break
     end

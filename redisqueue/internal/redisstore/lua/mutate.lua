@@ -2,7 +2,8 @@
 -- got to. The sender sends the rest again.
 --
 -- ARGV: sender, call number, MaxPending, then for each write a command (kind,
--- flags, lane, time, operation), an id or dead-letter key, and a record's body.
+-- flags, lane, time, operation, what it expects),
+-- an id or dead-letter key, and a record's body.
 -- OUT_OF_MEMORY is set by the header that Go puts before this script.
 
 local LIMITED = 2 -- the flag below it says that the time is a delay
@@ -23,7 +24,7 @@ end
 local function repeatWrite(op, id, isLimited, due, record)
   local stored = asRecord(get(ITEMS, id) or get(RUNNING, id))
   local _, _, rule = seriesOf(record)
-  return write(stored and select(3, seriesOf(stored)) == rule and op + IN_SERIES or op, id, isLimited, due, record)
+  return write(stored and select(3, seriesOf(stored)) == rule and op + MATCHES or op, id, isLimited, due, record)
 end
 
 local function deleteLetter(key)
@@ -52,7 +53,7 @@ local function requeue(key)
     local itsPlanned, resumes, itsRule = seriesOf(series or record)
     if series and rule ~= '' and itsRule == rule and resumes == math.huge and string.sub(series, BODY_AT, TIMEOUT_AT - 1) == FIRST_ATTEMPT
         and math.min(itsPlanned, (struct.unpack('>d', series, 2))) > now then
-      op = op + IN_SERIES
+      op = op + MATCHES
     end
   end
   local result = write(op, id, true, now, struct.pack(HEAD, string.byte(record), 0, 0, 0) .. FIRST_ATTEMPT .. body)
@@ -82,11 +83,14 @@ end
 
 results = {}
 for i = 4, #ARGV, 3 do
-  local kind, flags, lane, time, op = struct.unpack('>c1BBdB', ARGV[i])
+  local kind, flags, lane, time, op, expectedAt = struct.unpack('>c1BBdB', ARGV[i])
   local id, due = ARGV[i + 1], time + flags % 2 * now
   local result
   if kind == 's' or kind == 'e' then
     result = (kind == 's' and write or repeatWrite)(op, id, flags >= LIMITED, due, struct.pack(HEAD, lane, 0, 0, 0) .. ARGV[i + 2])
+  elseif kind == 'u' then
+    local matches = select(3, look(get, id)) == string.sub(ARGV[i], expectedAt)
+    result = write(matches and op + MATCHES or op, id, true, due, struct.pack(HEAD, lane, 0, 0, 0) .. ARGV[i + 2])
   elseif kind == 'w' then
     result = write(op, id, false, due)
   elseif kind == 'q' then

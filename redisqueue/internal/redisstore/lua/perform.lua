@@ -5,29 +5,16 @@
 -- The last two stay on while hooks run.
 
 -- These are the numbers of package record.
-local DONE, NOT_FOUND = 0, 3
+local DONE, NOT_FOUND, LEASE_LOST = 0, 3, 4
 local NONE, STORED, CLAIMED, WRITTEN = 0, 1, 2, 3
-local NO_RUN, LIVE, CANCELED, SETTLED = 0, 1, 2, 4
-local RUN_LETTERS = 'lcrh-w' -- how an owner starts, for each state from LIVE on
-local FULL, IN_SERIES = 1, 2 -- add to an operation
+local FULL, MATCHES, IN_SERIES = 1, 2, 2 -- add to an operation; no kind has both of the last two
 
 local NO_MEMORY, FIRST_ATTEMPT = 9, '\0\0\0\0\0\0\0\1'
-local cleared = tonumber(meta[3]) or 0
 local pendingAdded, buried, anyTimeouts = 0, false, nil
 
 local function nextSequence()
   sequence = sequence + 1
   return sequence
-end
-
--- Clear does not visit the runs. It notes the sequence number, and a run from before then
--- reads as canceled.
-local function runOf(owner)
-  local letter, number = struct.unpack('>c1d', owner)
-  if letter == 'l' or letter == 'a' then
-    return number <= cleared and CANCELED or LIVE
-  end
-  return string.find(RUN_LETTERS, letter, 1, true) or CANCELED
 end
 
 local function storeRun(id, owner, run, nextRun)
@@ -51,33 +38,13 @@ local function storeRun(id, owner, run, nextRun)
   end
 end
 
--- Returns the record with another last error, which may be '', and the one that it had.
-local function withLastError(record, text)
-  local sub, flags, old, last = string.sub, string.byte(record, FLAG_AT), '', #record
-  if flags % 128 >= 64 then
-    flags, last = flags - 64, math.max(last - 2 - struct.unpack('>I2', record, last - 1), SHORTEST_RECORD)
-    old = sub(record, last + 1, -3)
-  end
-  if text ~= '' then
-    flags, text = flags + 64, text .. struct.pack('>I2', #text)
-  end
-  return sub(record, 1, FLAG_AT - 1) .. string.char(flags) .. sub(record, FLAG_AT + 1, last) .. text, old
-end
-
--- Returns the record of a series with the priority, timeout, topic and value of another.
-local function amended(record, by)
-  local sub, _, lastError = string.sub, withLastError(record, '')
-  return (withLastError(sub(by, 1, 1) .. sub(record, 2, TIMEOUT_AT - 1) .. sub(by, TIMEOUT_AT, PLANNED_AT - 1) ..
-    sub(record, PLANNED_AT, RULE_AT - 1) .. sub(by, RULE_AT), lastError))
-end
-
 local function replanned(record, planned, resumes)
   return string.sub(record, 1, PLANNED_AT - 1) .. struct.pack('>dd', planned, resumes) .. string.sub(record, RULE_AT)
 end
 
 -- Returns the result. owner is false if the id has no run. The operation may bring a due
--- time, and as data a record for a write, the next attempt for Retry and Snooze, or the
--- key for a dead letter. reason is the text of that letter, or the last error.
+-- time, and as data a record for a write, or the next attempt for Retry and Snooze.
+-- reason is the text of a dead letter, or the last error.
 local function perform(op, id, owner, due, data, reason)
   local run = owner and runOf(owner) or NO_RUN
   local old = run ~= LIVE and asRecord(get(ITEMS, id)) -- nothing is pending beside a live run
@@ -96,6 +63,8 @@ local function perform(op, id, owner, due, data, reason)
   elseif brings == 1 and source == NONE then
     stage(AMENDED, id, data)
     stage(OWNERS, id, 'a' .. string.sub(owner, 2))
+  elseif source == WRITTEN and moved == 0 then
+    record = string.sub(data, 1, 1) .. string.sub(old, 2, LOST_AT - 1) .. string.sub(data, LOST_AT)
   end
   if record and plans == 1 and source == STORED then
     record = replanned(record, seriesOf(data), (seriesOf(record)))
@@ -106,9 +75,9 @@ local function perform(op, id, owner, due, data, reason)
     record = record and withLastError(record, plans == 1 and '' or reason)
   end
   if dies == 1 then
-    local letter = struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #reason) .. reason
-    stage(LETTERS, data, letter .. asRecord(get(RUNNING, id) or ''))
-    stage(DEAD, data, digits(nextSequence()))
+    local key, text = redis.sha1hex(owner .. id), reason or '' -- an owner is random, and dies only once
+    stage(LETTERS, key, struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #text) .. text .. asRecord(get(RUNNING, id) or ''))
+    stage(DEAD, key, digits(nextSequence()))
     buried = true
   end
   if nextRun ~= run then
