@@ -42,24 +42,22 @@ func (w *writer) setAsideLocked(r *request) {
 
 // putBlockedLast moves the blocked writes behind all the others, and their results to the end.
 func (r *request) putBlockedLast(results []store.Result) {
-	var blocked []store.Write
 	made := 0
 	for i, result := range results {
-		if result.Blocked {
-			blocked = append(blocked, r.unsent[i])
-			continue
+		if !result.Blocked {
+			results[i], results[made] = results[made], result
+			r.unsent[i], r.unsent[made] = r.unsent[made], r.unsent[i]
+			made++
 		}
-		results[i], results[made] = results[made], result
-		made++
 	}
-	r.unsent = append(r.unsent[len(blocked):], blocked...) // the writes that were made only count now
+	r.unsent = slices.Concat(r.unsent[:made], r.unsent[len(results):], r.unsent[made:len(results)])
 }
 
 // unblocked implements [store.Settings.Unblocked].
 func (q *Queue[T]) unblocked(id string) {
 	q.writer.mu.Lock()
 	for r, timer := range q.writer.blocked {
-		if (r.isClear || r.unsent[0].Item.ID == id) && timer.Stop() {
+		if (r.isBulk || r.unsent[0].Item.ID == id) && timer.Stop() {
 			timer.Reset(0)
 		}
 	}

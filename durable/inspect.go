@@ -61,33 +61,42 @@ func (q *Queue[T]) Pending(ctx context.Context) iter.Seq2[delayqueue.Item[T], er
 	return paged(ctx, q.caller, store.Page{Size: store.MaxItems}, q.store.Pending, q.decode)
 }
 
-// paged yields the decoded entries of every page from first on.
-func paged[Stored, Entry any](
-	ctx context.Context, c caller, first store.Page,
-	read func(context.Context, store.Page) ([]Stored, store.Cursor, error),
-	decode func(Stored) (Entry, error),
-) iter.Seq2[Entry, error] {
+// reader reads a page from a store.
+type reader[Stored any] = func(context.Context, store.Page) ([]Stored, store.Cursor, error)
+
+// called has read return when its context ends, as any [call] does.
+func called[Stored any](c caller, read reader[Stored]) reader[Stored] {
 	type content struct {
 		entries []Stored
 		next    store.Cursor
 	}
+	return func(ctx context.Context, page store.Page) ([]Stored, store.Cursor, error) {
+		got, err := call(ctx, c, callTimeout, func(ctx context.Context) (content, error) {
+			entries, next, err := read(ctx, page)
+			return content{entries, next}, err
+		})
+		return got.entries, got.next, err
+	}
+}
+
+// paged yields the decoded entries of every page from first on.
+func paged[Stored, Entry any](
+	ctx context.Context, c caller, first store.Page, read reader[Stored], decode func(Stored) (Entry, error),
+) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		for page := first; ; {
-			got, err := call(ctx, c, callTimeout, func(ctx context.Context) (content, error) {
-				entries, next, err := read(ctx, page)
-				return content{entries, next}, err
-			})
+			entries, next, err := called(c, read)(ctx, page)
 			if err != nil {
 				var none Entry
 				yield(none, err)
 				return
 			}
-			for _, stored := range got.entries {
+			for _, stored := range entries {
 				if !yield(decode(stored)) {
 					return
 				}
 			}
-			if page.After = got.next; page.After == "" {
+			if page.After = next; page.After == "" {
 				return
 			}
 		}

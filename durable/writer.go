@@ -42,16 +42,16 @@ type request struct {
 	sending  int    // how many are
 	hasLeft  bool   // its caller no longer waits
 	isWaking bool   // it counts in the writer's waking
-	isClear  bool   // the unsent writes cancel what a Clear had to leave, in any order
+	isBulk   bool   // the unsent writes may be made in any order, and their results go into the tally
 
 	// How often in a row, and since when, the first unsent write has been blocked.
 	blocks       int
 	blockedSince time.Time
 
 	// The caller reads these once done is closed.
-	cleared int
-	err     error
-	done    chan struct{}
+	tally tally // of a Clear, or of bulk writes
+	err   error
+	done  chan struct{}
 }
 
 // batch is one call to the store.
@@ -66,10 +66,20 @@ type batch struct {
 // apply makes one or more writes in order, and returns the result of the last.
 // It stops at any refusal but ErrExists.
 func (w *writer) apply(ctx context.Context, writes ...store.Write) (cleared int, err error) {
+	t, err := w.submit(ctx, &request{unsent: writes})
+	return t.made, err
+}
+
+// applyEach makes one or more writes that do not depend on each other.
+func (w *writer) applyEach(ctx context.Context, writes []store.Write) (tally, error) {
+	return w.submit(ctx, &request{unsent: writes, isBulk: true})
+}
+
+func (w *writer) submit(ctx context.Context, r *request) (tally, error) {
 	if ctx.Err() != nil {
-		return 0, w.pkg.contextError(ctx)
+		return tally{}, w.pkg.contextError(ctx)
 	}
-	r := &request{ctx: ctx, unsent: writes, done: make(chan struct{})}
+	r.ctx, r.done = ctx, make(chan struct{})
 	w.mu.Lock()
 	w.waiting = append(w.waiting, r)
 	b := w.nextBatchLocked()
@@ -86,12 +96,12 @@ func (w *writer) apply(ctx context.Context, writes ...store.Write) (cleared int,
 			w.wokeLocked()
 			w.mu.Unlock()
 		}
-		return r.cleared, r.err
+		return r.tally, r.err
 	case <-ctx.Done():
 		if wasBlocked := w.leave(r); wasBlocked {
-			return 0, w.blockedError(ctx.Err())
+			return tally{}, w.blockedError(ctx.Err())
 		}
-		return 0, w.pkg.contextError(ctx)
+		return tally{}, w.pkg.contextError(ctx)
 	}
 }
 
@@ -173,7 +183,7 @@ func (b *batch) add(r *request, bytes int) int {
 	for ; n < len(r.unsent) && b.hasRoom(bytes); n++ {
 		bytes += r.unsent[n].Item.Size()
 		b.Writes = append(b.Writes, r.unsent[n])
-		b.Writes[len(b.Writes)-1].Follows = n > 0 && !r.isClear
+		b.Writes[len(b.Writes)-1].Follows = n > 0 && !r.isBulk
 	}
 	r.batch, r.sending = b, n
 	b.requests = append(b.requests, r)
@@ -222,7 +232,7 @@ func (w *writer) send(b *batch) *batch {
 	var unreached []*request
 	for _, r := range b.requests {
 		n := min(r.sending, len(results))
-		if r.isClear {
+		if r.isBulk {
 			r.putBlockedLast(results[:n])
 		}
 		made := slices.IndexFunc(results[:n], func(result store.Result) bool { return result.Blocked })
@@ -251,17 +261,16 @@ func (w *writer) send(b *batch) *batch {
 
 // answerLocked notes r's results, and reports whether it has more writes to send.
 func (r *request) answerLocked(results []store.Result, err error) (more bool) {
+	sent := r.unsent
 	r.batch, r.unsent, r.err = nil, r.unsent[len(results):], err
 	failed := err != nil
 	for i := 0; i < len(results) && !failed; i++ {
-		r.cleared, r.err, r.blocks = r.cleared+results[i].Removed, results[i].Refusal, 0
-		if r.isClear && r.err == nil {
-			r.cleared++
-		} else if r.isClear && errors.Is(r.err, delayqueue.ErrNotFound) {
-			r.err = nil
+		r.tally.made += results[i].Removed
+		if r.err, r.blocks = results[i].Refusal, 0; r.isBulk {
+			r.err = r.tally.add(&sent[i], r.err)
 		}
 		for _, id := range results[i].LeftToCancel {
-			r.isClear, r.unsent = true, append(r.unsent, store.Write{Kind: store.Cancel, Item: store.Item{ID: id}})
+			r.isBulk, r.unsent = true, append(r.unsent, store.Write{Kind: store.Cancel, Item: store.Item{ID: id}})
 		}
 		failed = r.err != nil && !errors.Is(r.err, delayqueue.ErrExists)
 	}

@@ -31,7 +31,16 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 		w.Exec(`VACUUM ANALYZE ` + table)
 	}
 	s := w.run(q)
+	filters := []delayqueue.Filter{{Topic: "few"}, {IDPrefix: "f"}}
+	addToTopic := func(item, bool, bool) (item, bool) { return item{Topic: "few", DueAt: future}, true }
 	useAll := func() {
+		for _, f := range filters {
+			require.NoError(t, q.Update(w.ctx, "f", addToTopic))
+			require.NoError(t, q.Update(w.ctx, "f", addToTopic))
+			assert.Len(t, queuetest.Collect(t, q.PendingWhere(w.ctx, f)), 1)
+			assert.Empty(t, queuetest.Collect(t, q.DeadWhere(w.ctx, f)))
+			assert.Equal(t, 1, queuetest.Must(q.CancelWhere(w.ctx, f))(t))
+		}
 		w.schedule(q, future, "a", "a", "a", "a")
 		assert.Len(t, queuetest.Must(q.Upcoming(w.ctx, 1))(t), 1)
 		_, _, err := q.Get(w.ctx, "a")
@@ -49,6 +58,11 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 			_, _, err := in.Get(w.ctx, "c")
 			require.NoError(t, err)
 			assert.True(t, queuetest.Must(in.Cancel(w.ctx, "c"))(t))
+			for _, f := range filters {
+				require.NoError(t, in.Update(w.ctx, "f", addToTopic))
+				require.NoError(t, in.Update(w.ctx, "f", addToTopic))
+				assert.Equal(t, 1, queuetest.Must(in.CancelWhere(w.ctx, f))(t))
+			}
 			return in.Complete(running.Ctx)
 		}))
 		running.End(nil)
@@ -75,10 +89,10 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 		useAll()
 	}
 	w.Exec(`INSERT INTO delayqueue_items (queue, id, due_at, seq, priority, attempt, timeout_ns, lost_leases, topic, value)
-		SELECT 'test', int4send(n), $1, nextval('delayqueue_seq'), n % 3 - 1, 1, 0, 0, '', '""' FROM generate_series(1, $2::int) n`,
+		SELECT 'test', int4send(n), $1, nextval('delayqueue_seq'), n % 3 - 1, 1, 0, 0, 'many', '""' FROM generate_series(1, $2::int) n`,
 		future.UnixMicro(), backlog)
 	w.Exec(`INSERT INTO delayqueue_dead (queue, seq, died_at, due_at, attempt, timeout_ns, priority, id, topic, value, reason)
-		SELECT 'test', nextval('delayqueue_seq'), 0, 0, 1, 0, 0, int4send(n), '', '""', '' FROM generate_series(1, $1::int) n`, backlog)
+		SELECT 'test', nextval('delayqueue_seq'), 0, 0, 1, 0, 0, int4send(n), 'many', '""', '' FROM generate_series(1, $1::int) n`, backlog)
 	w.Exec(`INSERT INTO delayqueue_counts (queue, letters) VALUES ('test', $1)`, backlog)
 	useAll()
 

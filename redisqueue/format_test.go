@@ -80,6 +80,26 @@ func TestFormat1LoadsAndDrains(t *testing.T) {
 	assert.Len(t, w.dump(), 1, "only meta is left")
 }
 
+func TestTheFirstFilterByTopicIndexesFormat1(t *testing.T) {
+	w, mail := newWorld(t), delayqueue.Filter{Topic: "mail"}
+	w.load("testdata/format1.redis")
+	q := w.queue(options{})
+	assert.Equal(t, []string{"high"}, queuetest.IDs(queuetest.Collect(t, q.PendingWhere(w.ctx, mail))))
+	assert.Equal(t, 1, queuetest.Must(q.DeleteDeadWhere(w.ctx, mail))(t))
+
+	// Without their index, these are as format 1 has them. They take many steps, and one is running.
+	w = startWorld(t)
+	q, s := w.queue(options{}), queuetest.NewStage(t)
+	require.NoError(t, q.Restore(w.ctx, append(queuetest.Numbered(2000, future), item{ID: "a", DueAt: past}), delayqueue.WithTopic("mail")))
+	run(w, q, s.Handle)
+	running := s.Expect("a")
+	w.do("DEL", stem+"topics")
+	w.do("HSET", stem+"meta", "format", "1")
+	assert.Equal(t, 2000, queuetest.Must(q.CancelWhere(w.ctx, mail))(t))
+	running.End(delayqueue.Snooze(time.Hour))
+	w.awaitStats(q, delayqueue.Stats{Scheduled: 2001, Canceled: 2001})
+}
+
 func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
 	w := newWorld(t)
 	w.load("testdata/format1.redis")

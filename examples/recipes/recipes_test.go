@@ -21,22 +21,30 @@ func check(err error) {
 	}
 }
 
+type digest struct {
+	Since  time.Time
+	Events []string
+}
+
 // Events that come close together are delivered as one item, once ten seconds
-// have passed without another.
+// have passed without another, or a minute after the first.
 func Example_debounceAndMerge() {
 	ctx, clk := context.Background(), clock.NewMock()
 	start := clk.Now()
-	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[[]string]) error {
-		fmt.Println(clk.Since(start), item.ID, item.Value)
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[digest]) error {
+		fmt.Println(clk.Since(start), item.ID, item.Value.Events)
 		return nil
-	}, &delayqueue.Options[[]string]{Clock: clk})
+	}, &delayqueue.Options[digest]{Clock: clk})
 	check(err)
 
 	notify := func(user, event string) error {
-		dueAt := clk.Now().Add(10 * time.Second)
-		return q.Update("notify:"+user, func(item delayqueue.Item[[]string], _, _ bool) (delayqueue.Item[[]string], bool) {
-			item.Value = append(item.Value, event)
-			item.DueAt = dueAt
+		now := clk.Now()
+		return q.Update("notify:"+user, func(item delayqueue.Item[digest], found, _ bool) (delayqueue.Item[digest], bool) {
+			if !found {
+				item.Value.Since = now
+			}
+			item.Value.Events = append(item.Value.Events, event)
+			item.DueAt = now.Add(min(10*time.Second, time.Minute-now.Sub(item.Value.Since)))
 			return item, true
 		})
 	}
@@ -44,13 +52,17 @@ func Example_debounceAndMerge() {
 	check(notify("7", "liked"))
 	check(q.Advance(ctx, 5*time.Second))
 	check(notify("7", "shared"))
-	check(q.Advance(ctx, time.Minute))
-	check(notify("7", "replied"))
+	check(q.Advance(ctx, 55*time.Second))
+	for i := range 8 {
+		check(notify("7", fmt.Sprint(i)))
+		check(q.Advance(ctx, 9*time.Second))
+	}
 	check(q.Advance(ctx, time.Minute))
 	check(q.Close())
 	// Output:
 	// 15s notify:7 [liked shared]
-	// 1m15s notify:7 [replied]
+	// 2m0s notify:7 [0 1 2 3 4 5 6]
+	// 2m13s notify:7 [7]
 }
 
 // rateLimited returns a handler that calls next only when allow agrees.

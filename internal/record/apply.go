@@ -17,6 +17,10 @@ func Apply(old Record, op Op) (Record, Totals, Result) {
 		result = c.reschedule(op)
 	case Cancel:
 		result = c.cancel()
+	case CancelInTopic:
+		if result = NotFound; op.Matches {
+			result = c.cancel()
+		}
 	case Complete:
 		result = c.complete(op)
 	default:

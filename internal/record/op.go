@@ -22,6 +22,7 @@ type Op struct {
 	//   - Rerun: the pending item has the letter's rule and is at rest. That is at attempt 1, not for a
 	//     requeued letter, and with its due and planned times still to come.
 	//   - Update and Edit: the id has the version that was read.
+	//   - CancelInTopic: the pending item, or else the live run, has the topic.
 	Matches bool
 
 	// InSeries says that an outcome or a Complete brings the next planned time.
@@ -43,6 +44,7 @@ const (
 	Rerun // brings back a dead run of a series
 	Update
 	Edit // an Update that keeps the due time
+	CancelInTopic
 
 	Complete
 	Succeed
@@ -57,7 +59,7 @@ const (
 var (
 	writeKinds = [...]Kind{
 		store.Schedule: Schedule, store.Reschedule: Reschedule, store.Cancel: Cancel, store.Repeat: Repeat, store.Rerun: Rerun,
-		store.Update: Update, store.Edit: Edit,
+		store.Update: Update, store.Edit: Edit, store.CancelInTopic: CancelInTopic,
 	}
 	outcomeKinds = [...]Kind{
 		store.Succeed: Succeed, store.Retry: Retry, store.Snooze: Snooze, store.Fail: Fail, store.Reject: Reject, store.HandBack: HandBack,

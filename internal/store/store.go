@@ -81,6 +81,11 @@ type Store interface {
 	// out what died after the first.
 	Dead(ctx context.Context, page Page) (letters []Letter, next Cursor, err error)
 
+	// IDs lists the ids whose pending item, or else whose live run, matches the filter. The caller
+	// cancels each page before it asks for the next. The pages have every id that matched throughout,
+	// however its item moved, and may have one twice.
+	IDs(ctx context.Context, page Page) (ids []string, next Cursor, err error)
+
 	// Running returns, in any order, the items that Stats.Running counts.
 	Running(ctx context.Context) ([]RunningItem, error)
 
@@ -163,5 +168,8 @@ type Cursor string
 type Page struct {
 	After       Cursor
 	Size        int  // 1 to MaxItems
-	NewestFirst bool // only for Dead
+	NewestFirst bool // only for Dead, without a filter
+
+	// With a Filter that is not empty, entries come in any order. With an IDPrefix, a later page may repeat one.
+	Filter rules.Filter
 }

@@ -22,6 +22,9 @@ type Tx interface {
 	// Hold is [Store.Look], and keeps all others from changing the id until the transaction ends.
 	Hold(ctx context.Context, id string) (Snapshot, error)
 
+	// IDs is [Store.IDs] as the transaction sees it.
+	IDs(ctx context.Context, page Page) (ids []string, next Cursor, err error)
+
 	// Now is [Store.Now] on the transaction's connection.
 	Now(ctx context.Context) (time.Time, error)
 

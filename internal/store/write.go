@@ -31,6 +31,7 @@ type Write struct {
 	Delay time.Duration
 
 	// Expected is the [Snapshot.Version] that an Update or Edit has read. IfAbsent is set if that is empty.
+	// For CancelInTopic it is the topic.
 	Expected string
 
 	IfAbsent         bool // refuse an id that is pending or running
@@ -50,12 +51,13 @@ type WriteKind uint8
 
 // The kinds of write, with the refusals that each can meet.
 const (
-	Schedule   WriteKind = iota + 1 // ErrExists, ErrFull
-	Repeat                          // likewise
-	Update                          // ErrStale, ErrFull
-	Edit                            // an Update that keeps the due time, or amends a running series; ErrStale
-	Reschedule                      // ErrNotFound
-	Cancel                          // ErrNotFound, which still ends the retries of a running item
+	Schedule      WriteKind = iota + 1 // ErrExists, ErrFull
+	Repeat                             // likewise
+	Update                             // ErrStale, ErrFull
+	Edit                               // an Update that keeps the due time, or amends a running series; ErrStale
+	Reschedule                         // ErrNotFound
+	CancelInTopic                      // a Cancel that does nothing unless the pending item, or else the live run, has the topic
+	Cancel                             // ErrNotFound, which still ends the retries of a running item
 	Clear
 	Requeue    // Item.ID is a letter's key; ErrNotFound, ErrExists, ErrFull
 	DeleteDead // likewise; ErrNotFound

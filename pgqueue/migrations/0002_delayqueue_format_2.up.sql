@@ -38,7 +38,11 @@ CREATE INDEX IF NOT EXISTS delayqueue_items_topic ON delayqueue_items (queue, sh
     WHERE topic <> '';
 CREATE INDEX IF NOT EXISTS delayqueue_dead_topic ON delayqueue_dead (queue, sha256(topic), seq) WHERE topic <> '';
 -- The condition always holds. It keeps a look-up by key from choosing this index.
-CREATE INDEX IF NOT EXISTS delayqueue_dead_id ON delayqueue_dead (id, queue) WHERE id <> '';
+CREATE INDEX IF NOT EXISTS delayqueue_dead_id ON delayqueue_dead (queue, id, seq) WHERE id <> '';
+
+-- An item keeps its topic in its row while it runs, so that a filter finds it.
+UPDATE delayqueue_items item SET topic = run.topic FROM delayqueue_runs run
+WHERE (item.id, item.queue, item.run_state) = (run.id, run.queue, 'live') AND item.topic IS NULL;
 
 -- A topic has a row while a limit applies to it, and it has runs or is short of its full
 -- allowance. Only consumers lock these rows.

@@ -58,6 +58,7 @@ type Client interface {
 	Repeat(ctx context.Context, id, value string, rule repeat.Rule, opts ...delayqueue.ItemOption) error
 	Update(ctx context.Context, id string, change func(old item, found, running bool) (item, bool)) error
 	Restore(ctx context.Context, items []item, opts ...delayqueue.ItemOption) error
+	CancelWhere(ctx context.Context, f delayqueue.Filter) (int, error)
 	Clear(ctx context.Context) (int, error)
 	Upcoming(ctx context.Context, n int) ([]item, error)
 	Running(ctx context.Context) ([]delayqueue.RunningItem[string], error)
@@ -81,6 +82,10 @@ type Queue interface {
 	RecentDead(ctx context.Context, n int) ([]letter, error)
 	Requeue(ctx context.Context, key string) error
 	DeleteDead(ctx context.Context, key string) (bool, error)
+	PendingWhere(ctx context.Context, f delayqueue.Filter) iter.Seq2[item, error]
+	DeadWhere(ctx context.Context, f delayqueue.Filter) iter.Seq2[letter, error]
+	RequeueWhere(ctx context.Context, f delayqueue.Filter) (requeued, left int, err error)
+	DeleteDeadWhere(ctx context.Context, f delayqueue.Filter) (int, error)
 }
 
 // A sharedTest is for every queue, and a durableTest for those with a store.
@@ -91,8 +96,9 @@ type (
 )
 
 var (
-	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests, updateTests)
-	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests, durableSeriesTests, durableUpdateTests)
+	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests, updateTests, whereTests)
+	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests,
+		durableSeriesTests, durableUpdateTests, durableWhereTests)
 )
 
 // Run runs the whole suite as parallel subtests, each on a new store.

@@ -27,7 +27,7 @@ var (
 		theLetterOfASeriesThatHasEndedRunsOnce,
 		aSnapshotKeepsWhereARequeuedSeriesResumes,
 	}
-	rawSeriesTests = []rawTest{aRuleThatCannotBeReadPutsItsItemOff, aRepeatSeesTheRuleOfAnEarlierWriteInItsBatch}
+	rawSeriesTests = []rawTest{aRuleThatCannotBeReadPutsItsItemOff, aRepeatSeesTheRuleOfAnEarlierWriteInItsBatch, aCancelSparesAnIDThatHasLeftItsTopic}
 	txSeriesTests  = []sqlTest{
 		repeatCountsOnlyOnceCommitted,
 		completeCommitsTheNextPlannedTime,

@@ -107,7 +107,10 @@ func modelWrite(m *model, random *rand.Rand, it item) (record.Op, record.Result)
 	case record.Reschedule:
 		refusals = m.reschedule(it.ID, it.DueAt)
 	default:
-		refusals = refusals.when(!m.cancel(it.ID), delayqueue.ErrNotFound)
+		if op.Matches = random.IntN(2) == 0; random.IntN(2) == 0 {
+			op.Kind = record.CancelInTopic
+		}
+		refusals = refusals.when(op.Kind == record.CancelInTopic && !op.Matches || !m.cancel(it.ID), delayqueue.ErrNotFound)
 	}
 	results := map[error]record.Result{delayqueue.ErrExists: record.Exists, delayqueue.ErrFull: record.NoRoom, delayqueue.ErrNotFound: record.NotFound}
 	return op, results[cmp.Or(refusals...)]

@@ -73,7 +73,7 @@ func (s *Store) applyAlone(ctx context.Context, number uint64, w *store.Write) (
 }
 
 func (s *Store) requeue(ctx context.Context, number uint64, letter int64) (store.Result, error) {
-	letters, _, err := s.letters(ctx, letter, letter, store.Page{Size: 1})
+	letters, _, err := s.letters(ctx, letter, letter, "", store.Page{Size: 1})
 	if err != nil || len(letters) == 0 {
 		return store.Result{Refusal: delayqueue.ErrNotFound}, err
 	}

@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"time"
 
@@ -77,75 +76,6 @@ func intoSnapshot(seen *store.Snapshot) func(pgx.Row) error {
 func (s *Store) Look(ctx context.Context, id string) (seen store.Snapshot, err error) {
 	err = s.query(ctx, "look", args{"id": []byte(id)}, intoSnapshot(&seen))
 	return seen, err
-}
-
-// position is what a cursor holds: the entry that was read last, and the newest
-// sequence number at the first page.
-type position struct{ dueAt, seq, newest int64 }
-
-func (s *Store) positionOf(ctx context.Context, cursor store.Cursor) (p position, err error) {
-	if cursor == "" {
-		p.dueAt = store.OldestMicros
-		err = s.query(ctx, "newest", nil, into(&p.newest))
-	} else {
-		_, err = fmt.Sscan(string(cursor), &p.dueAt, &p.seq, &p.newest)
-	}
-	return p, err
-}
-
-// after returns the cursor that follows a page with so many entries and bytes.
-func (p position) after(page store.Page, entries, bytes int) store.Cursor {
-	if entries < page.Size && bytes < store.MaxBytes {
-		return ""
-	}
-	return store.Cursor(fmt.Sprint(p.dueAt, p.seq, p.newest))
-}
-
-// Pending implements [store.Store].
-func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Item, next store.Cursor, err error) {
-	p, err := s.positionOf(ctx, page.After)
-	if err != nil {
-		return nil, "", err
-	}
-	bytes := 0
-	given := args{"after_due": p.dueAt, "after_seq": p.seq, "newest": p.newest, "size": page.Size}
-	err = s.query(ctx, "pending", given, func(row pgx.Row) error {
-		it, err := scanItem(row)
-		items, bytes, p.dueAt, p.seq = append(items, it.Item), bytes+it.Size(), it.DueAt.UnixMicro(), it.seq
-		return err
-	})
-	return items, p.after(page, len(items), bytes), err
-}
-
-// Dead implements [store.Store].
-func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Letter, next store.Cursor, err error) {
-	p, err := s.positionOf(ctx, page.After)
-	if err != nil {
-		return nil, "", err
-	}
-	low, high := p.seq+1, p.newest
-	if page.NewestFirst && page.After != "" {
-		low, high = 1, p.seq-1
-	}
-	letters, bytes, err := s.letters(ctx, low, high, page)
-	if len(letters) > 0 {
-		p.seq = letterSeq(letters[len(letters)-1].Key)
-	}
-	return letters, p.after(page, len(letters), bytes), err
-}
-
-// letters returns a page of the letters whose keys are from low to high, and its size.
-func (s *Store) letters(ctx context.Context, low, high int64, page store.Page) (letters []store.Letter, bytes int, err error) {
-	c := s.newCall(args{"low": low, "high": high, "size": page.Size}, variant{})
-	err = c.add(statement{"letters", variant{NewestFirst: page.NewestFirst}}, func(row pgx.Row) error {
-		var diedAt int64
-		var reason []byte
-		it, err := scanItem(row, &diedAt, &reason)
-		letters = append(letters, store.Letter{Key: letterKey(it.seq), Item: it.Item, Reason: string(reason), At: time.UnixMicro(diedAt)})
-		bytes += it.Size()
-		return err
-	}).send(ctx)
-	return letters, bytes, err
 }
 
 // Running implements [store.Store].

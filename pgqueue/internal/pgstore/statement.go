@@ -53,7 +53,7 @@ var parameters = map[string]string{
 		"suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
 	"integer": "priority state operations most_added most_removed most_trimmed wanted suspects_wanted size max_bytes largest_reply",
 	"text":    "queue rule channel sender token run_state longest_wait longest_hold",
-	"bytea":   "id topic value last_error expected",
+	"bytea":   "id topic value last_error expected first_id last_id",
 
 	"boolean[]": "from_now",
 	"bigint[]":  "times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
@@ -74,6 +74,7 @@ func typeOf(parameter string) string {
 // variant says which parts of a template a call needs. Parts that do nothing still cost time.
 type variant struct {
 	Numbered, SharesGate, QueuesForID, Signs, InTx, NewestFirst bool
+	ByTopic, ByPrefix                                           bool // how a read finds what its filter matches
 
 	Draws      bool // sequence numbers
 	Schedules  bool

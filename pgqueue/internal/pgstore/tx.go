@@ -76,7 +76,7 @@ func (t tx) Write(ctx context.Context, w store.Write) (store.Result, error) {
 		usual = record.Record{}
 	}
 	op := record.OfWrite(&w, 1, isLimited && ofOthers+own >= s.settings.MaxPending)
-	op.Matches = w.Expected != "" // since Hold, nobody else can have changed the id
+	op.Matches = w.Kind == store.Update || w.Kind == store.Edit // since Hold, nobody else can have changed the id
 	result, err := t.perform(ctx, op, usual, given)
 	s.addedCounts(1)
 	return result.OfWrite(), err
@@ -103,7 +103,7 @@ func (t tx) perform(ctx context.Context, op record.Op, usual record.Record, give
 			return result, nil
 		}
 		// The statement for a Schedule would add the id if it is new, whether there is room or not.
-		if isRead || !op.Full {
+		if isRead || !op.Full && next != old {
 			given["totals"] = totalsOf(old, op)
 			if isStored, err := t.change(ctx, op, old, next, given); err != nil || isStored {
 				return result, err
@@ -165,6 +165,10 @@ func (t tx) Hold(ctx context.Context, id string) (seen store.Snapshot, err error
 	}
 	err = t.run(ctx, statement{"look", variant{InTx: true}}, given, intoSnapshot(&seen))
 	return seen, err
+}
+
+func (t tx) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
+	return readIDs(page, variant{InTx: true}, func(st statement, given args, scan func(pgx.Row) error) error { return t.run(ctx, st, given, scan) })
 }
 
 func (t tx) run(ctx context.Context, st statement, given args, scan func(pgx.Row) error) error {

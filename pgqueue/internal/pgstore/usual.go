@@ -54,7 +54,7 @@ func (h *habit) note(found ...record.State) {
 
 // habitOf returns the habit of a kind of write.
 func (s *Store) habitOf(kind store.WriteKind) *habit {
-	if kind == store.Cancel || kind == store.Reschedule {
+	if kind == store.Cancel || kind == store.CancelInTopic || kind == store.Reschedule {
 		return &s.changes
 	}
 	return &s.schedules

@@ -148,7 +148,7 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 		op := record.OfWrite(w, 0, b.settings.MaxPending > 0)
 		if op.Full = op.Full && op.Kind.BringsItem(); op.Kind.BringsItem() {
 			mostAdded++
-		} else if op.Kind == record.Cancel {
+		} else if op.Kind == record.Cancel || op.Kind == record.CancelInTopic {
 			mostRemoved++
 		}
 		c.add(target{id: w.Item.ID}, op)
@@ -169,8 +169,11 @@ func (b *idWrites) describe(positions []int) (c *changes, given args, v variant)
 
 // expectedBy returns what the template "matches" compares a write's id with.
 func expectedBy(w *store.Write) []byte {
-	if w.Kind == store.Repeat {
+	switch w.Kind {
+	case store.Repeat:
 		return []byte("r" + w.Item.Rule)
+	case store.CancelInTopic:
+		return []byte("t" + w.Expected)
 	}
 	return []byte("v" + w.Expected)
 }

@@ -13,7 +13,8 @@
 //
 // Its values are decimal text, and a missing field is zero.
 //
-//	format    2. The first script that writes changes a 1 to this, which is the whole upgrade.
+//	format    2. The first script that writes changes a 1 to this, and sets unindexed.
+//	unindexed how far lua/index.lua has got with the topics that format 1 stored; missing once it is done
 //	oldest_reader
 //	          the oldest format whose releases may use the keys; if it is missing, format
 //	sequence  the last sequence number given out
@@ -54,6 +55,13 @@
 // A dead letter is the time of death; the id and the error's text, each after its
 // length in 4 bytes; and then the record. Its key is text that nobody can foresee.
 //
+// # Topics
+//
+// The sorted set topics has a member for each id whose pending item, or else whose live run, has a
+// topic. dead:topics has one for each letter with a topic. All scores are 0. A member is the topic's
+// length in one byte, the topic, and the id or the letter's key. A topic of 40 bytes or more is
+// replaced by its SHA-1 in hexadecimal.
+//
 // # Owners
 //
 //	0  1  l running, a running and amended, h in hooks; or running, but
@@ -83,7 +91,7 @@
 //
 // A call handles at most 128 items of each kind, or 512 renewals, and takes on no more once
 // it has read 512 KiB. Two costs grow with the consumers' total Concurrency instead. The
-// script running.lua lists all running ids, and exchange.lua reads each item that it skips
+// scripts running.lua and where.lua list all running ids, and exchange.lua reads each item that it skips
 // because one more lost lease would kill it.
 //
 // When an item becomes the first of its due:* set, or the queue is resumed, the script

@@ -43,6 +43,8 @@ var (
 	runningScript     = assemble(reads, "open", "read", "running")
 	pagePendingScript = assemble(reads, "open", "read", "page_pending")
 	pageDeadScript    = assemble(reads, "open", "read", "page_dead")
+	whereScript       = assemble(reads, "open", "read", "id", "scan", "where")
+	indexScript       = assemble(alwaysWrite, "open", "read", "id", "stage", "scan", "index")
 	settingsScript    = assemble(reads, "settings")
 )
 

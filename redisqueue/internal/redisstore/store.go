@@ -21,6 +21,7 @@ var layout = []struct{ name, kind string }{
 	{"owners", "hash"}, {"receipts", "hash"}, {"receipts:old", "hash"},
 	{"dead", "zset"}, {"letters", "hash"},
 	{"running", "hash"}, {"leases", "zset"}, {"timeouts", "zset"}, {"amended", "hash"},
+	{"topics", "zset"}, {"dead:topics", "zset"},
 }
 
 // Store is a [store.Store] on the keys of one queue. It always follows the
@@ -69,12 +70,39 @@ func (s *Store) Look(ctx context.Context, id string) (store.Snapshot, error) {
 
 // Pending implements [store.Store].
 func (s *Store) Pending(ctx context.Context, page store.Page) ([]store.Item, store.Cursor, error) {
+	if !page.Filter.IsEmpty() {
+		return parsePage(s.where(ctx, "items", page), decodeRecord)
+	}
 	return parsePage(s.run(ctx, pagePendingScript, page.Size, string(page.After)), decodeRecord)
 }
 
 // Dead implements [store.Store].
 func (s *Store) Dead(ctx context.Context, page store.Page) ([]store.Letter, store.Cursor, error) {
+	if !page.Filter.IsEmpty() {
+		return parsePage(s.where(ctx, "letters", page), decodeLetter)
+	}
 	return parsePage(s.run(ctx, pageDeadScript, page.Size, string(page.After), page.NewestFirst), decodeLetter)
+}
+
+// IDs implements [store.Store].
+func (s *Store) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
+	return parsePage(s.where(ctx, "ids", page), func(id string, _ []byte) string { return id })
+}
+
+// where reads a page of what a filter matches. The first filter by topic after an upgrade from
+// format 1 builds the index that it needs. If it is interrupted, the next goes on from there.
+func (s *Store) where(ctx context.Context, what string, page store.Page) *redis.Cmd {
+	for {
+		cmd := s.run(ctx, whereScript, page.Size, string(page.After), what, page.Filter.Topic, page.Filter.IDPrefix)
+		if reply, err := cmd.Slice(); err != nil || len(reply) > 0 {
+			return cmd
+		}
+		for more := true; more; more, _ = cmd.Bool() {
+			if cmd = s.run(ctx, indexScript); cmd.Err() != nil {
+				return cmd
+			}
+		}
+	}
 }
 
 // parsePage reads a cursor and then pairs of a name and its data.

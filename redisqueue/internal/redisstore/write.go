@@ -11,7 +11,8 @@ import (
 
 // The kinds, flags and results of a write, as lua/mutate.lua has them.
 var writeKinds = [...]byte{
-	store.Schedule: 's', store.Repeat: 'e', store.Update: 'u', store.Edit: 'u', store.Reschedule: 'w', store.Cancel: 'w', store.Clear: 'x',
+	store.Schedule: 's', store.Repeat: 'e', store.Update: 'u', store.Edit: 'u',
+	store.Reschedule: 'w', store.Cancel: 'w', store.CancelInTopic: 't', store.Clear: 'x',
 	store.Requeue: 'q', store.DeleteDead: 'd', store.Pause: 'p', store.Resume: 'r',
 }
 

@@ -3,6 +3,7 @@ package sqlitestore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -28,6 +29,7 @@ type change struct {
 	pending, letters int
 
 	sequence int64         // the last of the reserved numbers that has been used
+	reserved int           // how many are left
 	counts   record.Totals // what the change adds to the row
 	soonest  int64         // the earliest due time that a consumer should hear of
 }
@@ -42,7 +44,7 @@ const takeLock = `
 // begin takes the write lock, and reserves sequence numbers for so many operations.
 func (s *Store) begin(ctx context.Context, tx runner, operations int) *change {
 	reserved := 2 * operations // none takes more, even if its record is not the usual one
-	c := &change{Store: s, ctx: ctx, tx: tx, soonest: never}
+	c := &change{Store: s, ctx: ctx, tx: tx, reserved: reserved, soonest: never}
 	if !c.query(into(&c.sequence, &c.paused, &c.pending, &c.letters), takeLock, s.queue, s.name, reserved) && c.err == nil {
 		c.err = cmp.Or(checkFormat(ctx, tx), errNoQueue)
 	}
@@ -51,6 +53,9 @@ func (s *Store) begin(ctx context.Context, tx runner, operations int) *change {
 }
 
 func (c *change) nextSequence() int64 {
+	if c.reserved--; c.reserved < 0 {
+		c.fail(errors.New("a change has run out of sequence numbers; please report this"))
+	}
 	c.sequence++
 	return c.sequence
 }

@@ -65,7 +65,11 @@ func (r *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 // tryExchange leaves out the outcomes of the blocked leases.
 func (r *consumer) tryExchange(ctx context.Context, request *store.Request, blocked []store.Lease) (answer store.Answer, err error) {
 	defer r.warnOfLongWait()()
-	err = r.inTransaction(ctx, len(request.Outcomes), func(c *change) {
+	operations := len(request.Outcomes)
+	if !request.TakeBackUpTo.IsZero() {
+		operations += store.MaxItems
+	}
+	err = r.inTransaction(ctx, operations, func(c *change) {
 		switch {
 		case request.Number > r.number:
 			answer = c.exchange(request, blocked)

@@ -58,6 +58,8 @@ const (
 	isInSeries = `SELECT coalesce(
 		(SELECT rule IS ?3 AND (?4 IS NULL OR attempt = 1 AND resumes_at IS NULL AND min(due_at, planned_at) > ?4) FROM delayqueue_pending` + ofID + `),
 		(SELECT rule IS ?3 FROM delayqueue_claims` + ofID + `), FALSE)`
+	isInTopic = `SELECT coalesce((SELECT topic FROM delayqueue_pending` + ofID + `),
+		(SELECT coalesce(next_topic, topic) FROM delayqueue_claims` + ofID + ` AND state = 'live')) IS ?3`
 	amendPending = `UPDATE delayqueue_pending SET (priority, timeout_ns, topic, value) = (?3, ?4, ?5, ?6),
 		lane = iif(lane = ` + parkedLane + `, lane, 1 - ?3)` + ofID
 	amendClaim   = `UPDATE delayqueue_claims SET (next_priority, next_timeout_ns, next_topic, next_value) = (?3, ?4, ?5, ?6)` + ofID
@@ -128,6 +130,8 @@ func (c *change) readRecord(op *operation) record.Record {
 		var seen store.Snapshot
 		c.query(intoSnapshot(&seen), selectSnapshot, c.queue, op.id)
 		op.Matches = seen.Version == op.expected
+	case record.CancelInTopic:
+		c.query(into(&op.Matches), isInTopic, c.queue, op.id, []byte(op.expected))
 	case record.Repeat, record.Rerun:
 		now := sql.NullInt64{Int64: c.now().UnixMicro(), Valid: op.Kind == record.Rerun}
 		c.query(into(&op.Matches), isInSeries, c.queue, op.id, op.item.Rule, now)

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,10 +23,12 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 	db.SetMaxOpenConns(1)
 	queuetest.Must(db.Exec(schema))(t)
 
-	seeks := regexp.MustCompile(`^SEARCH .*\((rowid=\?|queue=\? AND (id=\?|lane=\? AND .*due_at.*|sequence.*))\)$`)
+	seeks := regexp.MustCompile(`^SEARCH .*\((rowid=\?|queue=\? AND (id=\?|id>\? AND id<\?|\(id,sequence\)>.* AND id<\?|topic=\?.*|lane=\? AND .*due_at.*|sequence.*))\)$`)
 	checked := 0
-	for _, statement := range append([]string{pendingPage, oldestLetters, newestLetters}, frequent...) {
-		args := make([]any, strings.Count(statement, "?"))
+	byTopic := []string{pendingByTopic, lettersByTopic, idsByTopic}
+	pages := []string{pendingPage, oldestLetters, newestLetters, pendingByPrefix, lettersByPrefix, idsByPrefix}
+	for _, statement := range slices.Concat(byTopic, pages, frequent) {
+		args := make([]any, 7+strings.Count(statement, "?"))
 		var plan []string
 		_, err := queryIn(t.Context(), db, func(row *sql.Rows) (bool, error) {
 			var step string
@@ -40,6 +43,7 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 			assert.NotContains(t, step, "TEMP B-TREE", where)
 			if strings.Contains(step, "delayqueue_pending") || strings.Contains(step, "delayqueue_dead") {
 				assert.Regexp(t, seeks, step, where)
+				assert.Equal(t, slices.Contains(byTopic, statement), strings.Contains(step, "topic=?"), where)
 				checked++
 			}
 		}

@@ -112,7 +112,7 @@ CREATE TABLE IF NOT EXISTS delayqueue_dead (
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_dead_by_key ON delayqueue_dead (queue, key);
 CREATE INDEX IF NOT EXISTS delayqueue_dead_by_sequence ON delayqueue_dead (queue, sequence);
-CREATE INDEX IF NOT EXISTS delayqueue_dead_by_id ON delayqueue_dead (queue, id);
+CREATE INDEX IF NOT EXISTS delayqueue_dead_by_id ON delayqueue_dead (queue, id, sequence);
 CREATE INDEX IF NOT EXISTS delayqueue_dead_by_topic ON delayqueue_dead (queue, topic, sequence) WHERE topic <> x'';
 
 -- A topic has a row while it is short of its full allowance under a limit on its rate.

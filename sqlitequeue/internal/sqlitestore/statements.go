@@ -14,7 +14,7 @@ import (
 var frequent = []string{
 	takeLock, addCounts,
 	selectRecord, insertUnknown, insertPending, replacePending, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
-	selectDue, deleteRow, insertClaim, selectReturning, isInSeries, amendPending, setState, deleteClaim, deleteLive, renewLease,
+	selectDue, deleteRow, insertClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals,
 }
 

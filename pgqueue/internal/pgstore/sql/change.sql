@@ -7,9 +7,9 @@
 -- The state of a row of @items, given the text of its run's state.
 {{define "state"}}(due_at IS NOT NULL)::integer + 2 * coalesce(array_position({{runNames}}, {{.}}), 0){{end}}
 
--- Whether a row of @items has this rule or this version. A letter says which. The version is the
+-- Whether a row of @items has this rule, version or topic. A letter says which. The version is the
 -- transaction that wrote the row.
-{{define "matches"}}{{.}} IN ('r' || convert_to(rule, 'UTF8'), 'v' || xidsend(xmin)){{end}}
+{{define "matches"}}{{.}} IN ('r' || convert_to(rule, 'UTF8'), 'v' || xidsend(xmin), 't' || topic){{end}}
 
 -- A sequence number for each operation.
 {{define "drawn"}}drawn AS MATERIALIZED (SELECT ARRAY(SELECT nextval(@seq_name) FROM generate_series(1, $operations)) AS numbers){{end}}

@@ -43,7 +43,7 @@ RETURNING letters_deleted
 {{define "ready"}}@items WHERE queue = $queue AND priority = lane AND token IS NULL{{end}}
 
 -- Moves the items of the table "picked" into runs, if the table "summary" has a row with their ids.
--- A series also leaves its contents in its row, where a user's transaction can amend them.
+-- Each leaves its topic in its row, for filters. A series leaves all its contents, which a user's transaction can amend.
 {{define "start runs"}}
 started AS (
     INSERT INTO @runs (queue, id, token, lease_ends_at, started_at, overruns_at, {{itemColumns}})
@@ -54,7 +54,7 @@ started AS (
 taken AS (
     UPDATE @items SET token = $token, run_state = 'live',
         (due_at, seq, attempt, lost_leases, planned_at, resumes_at, last_error) = (NULL, NULL, NULL, NULL, NULL, NULL, NULL)
-        {{range contents}}, {{.}} = CASE WHEN rule IS NOT NULL THEN {{.}} END{{end}}
+        {{range contents}}{{if ne . "topic"}}, {{.}} = CASE WHEN rule IS NOT NULL THEN {{.}} END{{end}}{{end}}
     WHERE id = ANY ((SELECT ids FROM summary)::bytea[]) AND queue = $queue
 )
 {{end}}

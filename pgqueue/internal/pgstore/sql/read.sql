@@ -30,24 +30,48 @@ SELECT greatest(last_value, {{template "highest"}}) FROM @seq
 WHERE coalesce(bytes_before, 0) < $max_bytes
 {{end}}
 
+-- The conditions of a filter. Each statement below leaves out what would let a plan take another index.
+{{define "in topic"}}sha256(topic) = sha256($topic) AND topic <> ''{{end}}
+{{define "with prefix"}}id BETWEEN $first_id AND $last_id AND $topic IN ('', topic){{end}}
+
 -- The pending items after a position, but none written after $newest.
 {{define "pending"}}
 WITH page AS MATERIALIZED (
+    {{if .ByPrefix}}
+    SELECT id, {{itemColumns}} FROM @items WHERE queue = $queue AND {{template "with prefix"}} AND seq <= $newest ORDER BY id LIMIT $size
+    {{else}}
     SELECT head.* FROM generate_series(-1, 1) lane, LATERAL (
         SELECT id, {{itemColumns}} FROM @items
-        WHERE queue = $queue AND priority = lane AND due_at IS NOT NULL AND (due_at, seq) > ($after_due, $after_seq) AND seq <= $newest
+        WHERE queue = $queue AND priority = lane AND (due_at, seq) > ($after_due, $after_seq) AND seq <= $newest
+            AND {{if .ByTopic}}{{template "in topic"}}{{else}}due_at IS NOT NULL{{end}}
         ORDER BY due_at, seq LIMIT $size
     ) head ORDER BY due_at, seq LIMIT $size
+    {{end}}
 )
 SELECT id, {{itemColumns}} FROM {{template "within size"}}
 {{end}}
 
--- The dead letters whose keys are from $low to $high.
+-- The ids whose pending item or live run matches. No other row has a topic.
+{{define "ids"}}
+SELECT id FROM @items WHERE queue = $queue {{if .InTx}}AND {{template "planned anew"}} AND {{template "format is known"}}{{end}}
+    AND {{if .ByTopic}}{{template "in topic"}}{{else}}topic IS NOT NULL AND {{template "with prefix"}} ORDER BY id{{end}}
+LIMIT $size
+{{end}}
+
+-- The dead letters whose keys are from $low to $high. By prefix, $low is only for the first id.
 {{define "letters"}}
 WITH page AS MATERIALIZED (
     SELECT id, due_at, seq, attempt, 0 AS lost_leases, priority, timeout_ns, topic, value, rule, planned_at, NULL::bigint AS resumes_at,
         NULL::bytea AS last_error, died_at, reason
-    FROM @dead WHERE queue = $queue AND seq BETWEEN $low AND $high ORDER BY seq {{if .NewestFirst}}DESC{{end}} LIMIT $size
+    FROM @dead WHERE queue = $queue AND
+    {{if .ByPrefix}}
+        id <> '' AND {{template "with prefix"}} AND (id, seq) >= ($first_id, $low) AND seq + 0 <= $high ORDER BY id, seq
+    {{else if .ByTopic}}
+        {{template "in topic"}} AND (sha256(topic), seq) >= (sha256($topic), $low) AND seq + 0 <= $high ORDER BY seq
+    {{else}}
+        seq BETWEEN $low AND $high ORDER BY seq {{if .NewestFirst}}DESC{{end}}
+    {{end}}
+    LIMIT $size
 )
 SELECT id, {{itemColumns}}, died_at, reason FROM {{template "within size"}}
 {{end}}

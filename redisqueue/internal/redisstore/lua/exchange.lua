@@ -75,11 +75,10 @@ end
 local function trimLetters()
   local excess = math.min(redis.call('ZCARD', DEAD) - maxDead, 2 * batchSize)
   if maxDead > 0 and excess > 0 then
-    reply[TRIMMED] = excess
     for _, key in ipairs(redis.call('ZRANGE', DEAD, '0', digits(excess - 1))) do
-      stage(DEAD, key, false)
-      stage(LETTERS, key, false)
+      deleteLetter(key)
     end
+    reply[TRIMMED] = excess
   end
 end
 

@@ -50,3 +50,27 @@ local function look(read, id)
   end
   return state, record or '', state > 0 and redis.sha1hex(state .. (record or '')) or ''
 end
+
+-- Returns how the members of a topic start in TOPICS and DEAD_TOPICS.
+local function topicKey(topic)
+  return #topic < 40 and string.char(#topic) .. topic or '\40' .. redis.sha1hex(topic)
+end
+
+local function topicOf(record)
+  local at = select(4, seriesOf(record)) or PLANNED_AT
+  return string.sub(record, at, at + struct.unpack('>I4', record, FLAG_AT) % 2 ^ 30 - 1)
+end
+
+-- Returns the member that stands for an id or a letter's key, or false without a record or a topic.
+local function topicMember(name, record)
+  local topic = record and topicOf(record) or ''
+  return topic ~= '' and topicKey(topic) .. name
+end
+
+-- Returns a letter's id and record, or nothing if it is damaged.
+local function openLetter(letter)
+  local whole, _, id, _, recordAt = pcall(struct.unpack, '>dI4c0I4c0', letter)
+  if whole then
+    return id, asRecord(string.sub(letter, recordAt))
+  end
+end

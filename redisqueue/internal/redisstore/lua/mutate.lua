@@ -27,25 +27,12 @@ local function repeatWrite(op, id, isLimited, due, record)
   return write(stored and select(3, seriesOf(stored)) == rule and op + MATCHES or op, id, isLimited, due, record)
 end
 
-local function deleteLetter(key)
-  if not get(LETTERS, key) then
-    return NOT_FOUND
-  end
-  stage(LETTERS, key, false)
-  stage(DEAD, key, false)
-  return DONE
-end
-
 local function requeue(key)
-  local letter = get(LETTERS, key)
-  if not letter then
+  local id, record = openLetter(get(LETTERS, key) or '')
+  if not id then
     return NOT_FOUND
   end
-  local whole, _, id, _, recordAt = pcall(struct.unpack, '>dI4c0I4c0', letter)
-  if not whole then
-    return NOT_FOUND
-  end
-  local record = withLastError(asRecord(string.sub(letter, recordAt)), '')
+  record = withLastError(record, '')
   local op, body, planned, _, rule, topicAt = RERUN, string.sub(record, TIMEOUT_AT), seriesOf(record)
   if rule then
     body = string.sub(record, TIMEOUT_AT, PLANNED_AT - 1) .. struct.pack('>ddI2', planned, math.huge, 0) .. string.sub(record, topicAt)
@@ -63,10 +50,10 @@ end
 -- Returns the number of items, negated. UNLINK frees the memory in the background, so size does not matter.
 local function clear()
   local pending = redis.call('HLEN', ITEMS)
-  for _, key in ipairs({HIGH, NORMAL, LOW, PARKED, OLD_RECEIPTS}) do
+  for _, key in ipairs({HIGH, NORMAL, LOW, PARKED, TOPICS, OLD_RECEIPTS}) do
     checkType(key)
   end
-  redis.call('UNLINK', ITEMS, HIGH, NORMAL, LOW, PARKED)
+  redis.call('UNLINK', ITEMS, HIGH, NORMAL, LOW, PARKED, TOPICS)
   stage(META, 'cleared', digits(sequence))
   totals[4] = pending -- the bit of canceled
   return -pending
@@ -91,6 +78,9 @@ for i = 4, #ARGV, 3 do
   elseif kind == 'u' then
     local matches = select(3, look(get, id)) == string.sub(ARGV[i], expectedAt)
     result = write(matches and op + MATCHES or op, id, true, due, struct.pack(HEAD, lane, 0, 0, 0) .. ARGV[i + 2])
+  elseif kind == 't' then
+    local _, record = look(get, id)
+    result = write(record ~= '' and topicOf(record) == string.sub(ARGV[i], expectedAt) and op + MATCHES or op, id, false, due)
   elseif kind == 'w' then
     result = write(op, id, false, due)
   elseif kind == 'q' then

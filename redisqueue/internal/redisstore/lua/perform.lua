@@ -10,7 +10,7 @@ local NONE, STORED, CLAIMED, WRITTEN = 0, 1, 2, 3
 local FULL, MATCHES, IN_SERIES = 1, 2, 2 -- add to an operation; no kind has both of the last two
 
 local NO_MEMORY, FIRST_ATTEMPT = 9, '\0\0\0\0\0\0\0\1'
-local pendingAdded, buried, anyTimeouts = 0, false, nil
+local pendingAdded, buried, anyTimeouts, anyTopics = 0, false, nil, nil
 
 local function nextSequence()
   sequence = sequence + 1
@@ -38,6 +38,25 @@ local function storeRun(id, owner, run, nextRun)
   end
 end
 
+-- Returns what a live run would come back as, unless no id has a topic.
+local function indexedRun(id)
+  if anyTopics == nil then
+    anyTopics, typeChecked[TOPICS] = redis.call('ZCARD', TOPICS) > 0, true
+  end
+  return (anyTopics or staged[TOPICS]) and (select(2, look(get, id)))
+end
+
+local function deleteLetter(key)
+  local letter = get(LETTERS, key)
+  local member = letter and topicMember(key, (select(2, openLetter(letter))))
+  if member then
+    stage(DEAD_TOPICS, member, false)
+  end
+  stage(LETTERS, key, false)
+  stage(DEAD, key, false)
+  return letter and DONE or NOT_FOUND
+end
+
 local function replanned(record, planned, resumes)
   return string.sub(record, 1, PLANNED_AT - 1) .. struct.pack('>dd', planned, resumes) .. string.sub(record, RULE_AT)
 end
@@ -55,6 +74,7 @@ local function perform(op, id, owner, due, data, reason)
   end
   totals[counted] = (totals[counted] or 0) + 1
 
+  local wasIndexed = topicMember(id, old or run == LIVE and indexedRun(id))
   local record = source == STORED and old or source == WRITTEN and data or source == CLAIMED and asRecord(get(RUNNING, id))
   if record and source == CLAIMED and string.sub(owner, 1, 1) == 'a' then
     record = amended(record, get(AMENDED, id) or record)
@@ -76,9 +96,22 @@ local function perform(op, id, owner, due, data, reason)
   end
   if dies == 1 then
     local key, text = redis.sha1hex(owner .. id), reason or '' -- an owner is random, and dies only once
-    stage(LETTERS, key, struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #text) .. text .. asRecord(get(RUNNING, id) or ''))
+    local dead = asRecord(get(RUNNING, id) or '')
+    stage(LETTERS, key, struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #text) .. text .. dead)
     stage(DEAD, key, digits(nextSequence()))
+    if topicMember(key, dead) then
+      stage(DEAD_TOPICS, topicMember(key, dead), '0')
+    end
     buried = true
+  end
+  if nextRun ~= LIVE or brings == 1 then
+    local isIndexed = topicMember(id, record or nextRun == LIVE and data)
+    if wasIndexed then
+      stage(TOPICS, wasIndexed, false)
+    end
+    if isIndexed then -- even if it should be there, since index.lua may have missed the id
+      stage(TOPICS, isIndexed, '0')
+    end
   end
   if nextRun ~= run then
     storeRun(id, owner, run, nextRun)

@@ -19,16 +19,19 @@ repeat
   local size = (#ARGV - 3) / 3
   local firstLane = string.byte(ARGV[4], 3)
   local earliest, n = math.huge, 0
-  local seen, ids, records, members, results = {}, {}, {}, {}, {}
+  local seen, ids, records, members, topics, results = {}, {}, {}, {}, {}, {}
   for i = 4, #ARGV, 3 do
     local kind, flags, lane, due = struct.unpack('>c1BBd', ARGV[i])
-    local id = ARGV[i + 1]
-    if kind ~= 's' or lane ~= firstLane or seen[id] or redis.call('HEXISTS', ITEMS, id) == 1 then
+    local id, topicLen = ARGV[i + 1], kind == 's' and struct.unpack('>I4', ARGV[i + 2], 17)
+    if not topicLen or topicLen >= 40 or lane ~= firstLane or seen[id] or redis.call('HEXISTS', ITEMS, id) == 1 then
       break
     end
     due = due + flags % 2 * now -- the lowest flag says that the time is a delay
     if due < earliest then
       earliest = due
+    end
+    if topicLen > 0 then -- see topicKey in id.lua
+      topics[#topics + 1], topics[#topics + 2] = '0', sub(ARGV[i + 2], 20, 20 + topicLen) .. id
     end
     n = n + 1
     seen[id], ids[n], results[n] = true, id, 0
@@ -48,6 +51,9 @@ repeat
   end
 
   local isHead = redis.call('ZCOUNT', LANES[firstLane], '-inf', format(DIGITS, earliest)) == 0
+  if topics[1] then
+    redis.call('ZADD', TOPICS, unpack(topics))
+  end
   redis.call('HSET', ITEMS, unpack(records))
   redis.call('ZADD', LANES[firstLane], unpack(members))
   redis.call('HSET', META, 'sequence', format(DIGITS, sequence + n), 'scheduled', format(DIGITS, (tonumber(meta[6]) or 0) + n))

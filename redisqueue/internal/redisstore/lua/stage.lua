@@ -6,7 +6,7 @@ local RECEIPT_PERIOD = 600000000 -- ten minutes; a receipt lasts at least one pe
 
 local SORTED = {
   [HIGH] = true, [NORMAL] = true, [LOW] = true, [PARKED] = true,
-  [DEAD] = true, [LEASES] = true, [TIMEOUTS] = true,
+  [DEAD] = true, [LEASES] = true, [TIMEOUTS] = true, [TOPICS] = true, [DEAD_TOPICS] = true,
 }
 
 local TOTALS = {'scheduled', 'replaced', 'canceled', 'succeeded', 'dead', 'failed', 'retried'}
@@ -92,10 +92,10 @@ local function remove(key, fields)
   end
 end
 
--- Every record of format 1 is one of format 2, so this is the whole upgrade.
+-- Every record of format 1 is one of format 2, so index.lua is all that is left of the upgrade.
 if meta[1] == '1' then
   meta[1] = FORMAT
-  redis.call('HSET', META, 'format', FORMAT)
+  redis.call('HSET', META, 'format', FORMAT, 'unindexed', '')
 end
 
 local storedSequence = sequence

@@ -1,0 +1,153 @@
+package durable
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/rules"
+	"github.com/delayqueue/delayqueue/internal/store"
+)
+
+// PendingWhere is [Queue.Pending] for the items that match, in any order.
+//
+// The cost of this and the other calls with a filter follows the number of matches, and not the size
+// of the queue. Only Redis scans for a prefix, in short steps. Given both fields, the SQL queues
+// look at every id with the prefix.
+func (q *Queue[T]) PendingWhere(ctx context.Context, f delayqueue.Filter) iter.Seq2[delayqueue.Item[T], error] {
+	return withoutRepeats(f, paged(ctx, q.caller, pageOf(f), q.store.Pending, q.decode), func(item delayqueue.Item[T]) string { return item.ID })
+}
+
+// DeadWhere is [Queue.Dead] for the letters whose items match, in any order.
+func (q *Queue[T]) DeadWhere(ctx context.Context, f delayqueue.Filter) iter.Seq2[DeadLetter[T], error] {
+	return withoutRepeats(f, paged(ctx, q.caller, pageOf(f), q.store.Dead, q.decodeLetter), func(l DeadLetter[T]) string { return l.Key })
+}
+
+// CancelWhere cancels each item that matches, as [Queue.Cancel] would, and returns how many were
+// pending. It misses none that was there when it began, whether that is pending, running, snoozing or
+// repeating. An item that is scheduled meanwhile may stay. Dead letters stay.
+//
+// It works in batches. After an error some items may be canceled, and another call does the rest.
+func (q *Queue[T]) CancelWhere(ctx context.Context, f delayqueue.Filter) (int, error) {
+	if rules.Filter(f).IsEmpty() && f.All {
+		return q.Clear(ctx)
+	}
+	canceled, _, err := changeWhere(ctx, f, called(q.caller, q.store.IDs), canceling(f), q.writer.applyEach)
+	return canceled, err
+}
+
+// CancelWhere is [Queue.CancelWhere] in the transaction, so all items are canceled or none. Above
+// the isolation level read committed, it finds only what the transaction's snapshot has.
+func (tx *Tx[T]) CancelWhere(ctx context.Context, f delayqueue.Filter) (int, error) {
+	canceled, _, err := changeWhere(ctx, f, tx.store.IDs, canceling(f), tx.applyEach)
+	return canceled, err
+}
+
+// RequeueWhere calls [Queue.Requeue] for each letter that matches. The result left counts those that
+// Requeue refused, which stay. Like [Queue.CancelWhere], it can be repeated after an error.
+func (q *Queue[T]) RequeueWhere(ctx context.Context, f delayqueue.Filter) (requeued, left int, err error) {
+	if err := q.checkIsOpen(ctx); err != nil {
+		return 0, 0, err
+	}
+	return changeWhere(ctx, f, called(q.caller, q.store.Dead), toLetter(store.Requeue), q.writer.applyEach)
+}
+
+// DeleteDeadWhere deletes each letter that matches, and returns how many. Like [Queue.CancelWhere],
+// it can be repeated after an error.
+func (q *Queue[T]) DeleteDeadWhere(ctx context.Context, f delayqueue.Filter) (int, error) {
+	deleted, _, err := changeWhere(ctx, f, called(q.caller, q.store.Dead), toLetter(store.DeleteDead), q.writer.applyEach)
+	return deleted, err
+}
+
+func pageOf(f delayqueue.Filter) store.Page {
+	return store.Page{Size: store.MaxItems, Filter: rules.Filter(f)}
+}
+
+// withoutRepeats leaves out what a scan for a prefix has yielded before.
+func withoutRepeats[E any](f delayqueue.Filter, entries iter.Seq2[E, error], name func(E) string) iter.Seq2[E, error] {
+	if f.IDPrefix == "" {
+		return entries
+	}
+	return func(yield func(E, error) bool) {
+		seen := make(map[string]bool)
+		for entry, err := range entries {
+			if !seen[name(entry)] && !yield(entry, err) {
+				return
+			}
+			seen[name(entry)] = true
+		}
+	}
+}
+
+// canceling returns the write for an id that has matched f. Its item may have another topic by now.
+func canceling(f delayqueue.Filter) func(string) store.Write {
+	kind := store.Cancel
+	if f.Topic != "" {
+		kind = store.CancelInTopic
+	}
+	return func(id string) store.Write {
+		return store.Write{Kind: kind, Item: store.Item{ID: id}, Expected: f.Topic}
+	}
+}
+
+func toLetter(kind store.WriteKind) func(store.Letter) store.Write {
+	return func(l store.Letter) store.Write { return store.Write{Kind: kind, Item: store.Item{ID: l.Key}} }
+}
+
+// changeWhere makes a write for each entry that matches, a page at a time. It returns how many were
+// made and how many were refused, also after an error.
+func changeWhere[E any](
+	ctx context.Context, f delayqueue.Filter, read reader[E], writeFor func(E) store.Write,
+	apply func(context.Context, []store.Write) (tally, error),
+) (made, refused int, err error) {
+	page, isRefused := pageOf(f), make(map[string]bool)
+	err = page.Filter.CheckForChange()
+	for more := true; more && err == nil; more = page.After != "" {
+		var entries []E
+		if entries, page.After, err = read(ctx, page); err != nil || len(entries) == 0 {
+			continue
+		}
+		writes := make([]store.Write, len(entries))
+		for i, entry := range entries {
+			writes[i] = writeFor(entry)
+		}
+		var got tally
+		got, err = apply(ctx, writes)
+		made += got.made
+		for _, name := range got.refused { // a scan may meet a letter twice
+			isRefused[name] = true
+		}
+	}
+	return made, len(isRefused), err
+}
+
+// tally is what became of writes that do not depend on each other.
+type tally struct {
+	made    int
+	refused []string // their ids or keys
+}
+
+// add counts a write's result, and returns it if it is a reason to stop. What has gone is not counted.
+func (t *tally) add(w *store.Write, result error) error {
+	switch {
+	case result == nil:
+		t.made++
+	case errors.Is(result, delayqueue.ErrExists), errors.Is(result, delayqueue.ErrFull):
+		t.refused = append(t.refused, w.Item.ID)
+	case !errors.Is(result, delayqueue.ErrNotFound):
+		return result
+	}
+	return nil
+}
+
+// applyEach goes by the order of the ids, which makes a deadlock with another such call less likely.
+func (tx *Tx[T]) applyEach(ctx context.Context, writes []store.Write) (t tally, err error) {
+	slices.SortFunc(writes, func(a, b store.Write) int { return strings.Compare(a.Item.ID, b.Item.ID) })
+	for i := 0; i < len(writes) && err == nil; i++ {
+		err = t.add(&writes[i], tx.write(ctx, writes[i]))
+	}
+	return t, err
+}

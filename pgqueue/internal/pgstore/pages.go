@@ -1,0 +1,114 @@
+package pgstore
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/delayqueue/delayqueue/internal/store"
+)
+
+// position is what a cursor holds: the entry that was read last, and the newest
+// sequence number at the first page.
+type position struct {
+	dueAt, seq, newest int64
+	id                 string // where a page by prefix goes on
+}
+
+const positionFormat = "%d %d %d %q"
+
+func (s *Store) positionOf(ctx context.Context, page store.Page) (p position, err error) {
+	if page.After == "" {
+		p.dueAt, p.id = store.OldestMicros, page.Filter.IDPrefix
+		err = s.query(ctx, "newest", nil, into(&p.newest))
+	} else {
+		_, err = fmt.Sscanf(string(page.After), positionFormat, &p.dueAt, &p.seq, &p.newest, &p.id)
+	}
+	return p, err
+}
+
+// after returns the cursor that follows a page with so many entries and bytes.
+func (p position) after(page store.Page, entries, bytes int) store.Cursor {
+	if entries < page.Size && bytes < store.MaxBytes {
+		return ""
+	}
+	return store.Cursor(fmt.Sprintf(positionFormat, p.dueAt, p.seq, p.newest, p.id))
+}
+
+// Pending implements [store.Store].
+func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Item, next store.Cursor, err error) {
+	p, err := s.positionOf(ctx, page)
+	if err != nil {
+		return nil, "", err
+	}
+	bytes, given := 0, argsOf(page, p.id)
+	given["after_due"], given["after_seq"], given["newest"] = p.dueAt, p.seq, p.newest
+	err = s.newCall(given, variant{}).add(statement{"pending", variantOf(page)}, func(row pgx.Row) error {
+		it, err := scanItem(row)
+		items, bytes = append(items, it.Item), bytes+it.Size()
+		p.dueAt, p.seq, p.id = it.DueAt.UnixMicro(), it.seq, it.ID+"\x00"
+		return err
+	}).sendOn(ctx, s.Pool)
+	return items, p.after(page, len(items), bytes), err
+}
+
+// Dead implements [store.Store].
+func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Letter, next store.Cursor, err error) {
+	p, err := s.positionOf(ctx, page)
+	if err != nil {
+		return nil, "", err
+	}
+	low, high := p.seq+1, p.newest
+	if page.NewestFirst && page.After != "" {
+		low, high = 1, p.seq-1
+	}
+	letters, bytes, err := s.letters(ctx, low, high, p.id, page)
+	if len(letters) > 0 {
+		last := letters[len(letters)-1]
+		p.seq, p.id = letterSeq(last.Key), last.Item.ID
+	}
+	return letters, p.after(page, len(letters), bytes), err
+}
+
+// letters returns a page of the letters whose keys are from low to high, and its size.
+func (s *Store) letters(ctx context.Context, low, high int64, firstID string, page store.Page) (letters []store.Letter, bytes int, err error) {
+	given := argsOf(page, firstID)
+	given["low"], given["high"] = low, high
+	err = s.newCall(given, variant{}).add(statement{"letters", variantOf(page)}, func(row pgx.Row) error {
+		var diedAt int64
+		var reason []byte
+		it, err := scanItem(row, &diedAt, &reason)
+		letters = append(letters, store.Letter{Key: letterKey(it.seq), Item: it.Item, Reason: string(reason), At: time.UnixMicro(diedAt)})
+		bytes += it.Size()
+		return err
+	}).send(ctx)
+	return letters, bytes, err
+}
+
+// IDs implements [store.Store].
+func (s *Store) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
+	return readIDs(page, variant{}, func(st statement, given args, scan func(pgx.Row) error) error {
+		return s.newCall(given, variant{}).add(st, scan).sendOn(ctx, s.Pool)
+	})
+}
+
+func readIDs(page store.Page, v variant, query func(statement, args, func(pgx.Row) error) error) (ids []string, next store.Cursor, err error) {
+	v.ByTopic = page.ByTopic()
+	err = query(statement{"ids", v}, argsOf(page, string(page.FirstID())), func(row pgx.Row) error {
+		var id []byte
+		err := row.Scan(&id)
+		ids = append(ids, string(id))
+		return err
+	})
+	return ids, page.AfterIDs(ids), err
+}
+
+func argsOf(page store.Page, firstID string) args {
+	return args{"size": page.Size, "topic": []byte(page.Filter.Topic), "first_id": []byte(firstID), "last_id": []byte(page.Filter.LastID())}
+}
+
+func variantOf(page store.Page) variant {
+	return variant{NewestFirst: page.NewestFirst, ByTopic: page.ByTopic(), ByPrefix: page.Filter.IDPrefix != ""}
+}

@@ -1,0 +1,67 @@
+-- Reads a page of what a filter matches. It finds a topic in an index, and scans for a prefix.
+--
+-- ARGV: the page size, the cursor, what to read (items, letters or ids), the topic and the prefix.
+-- The reply is that of page_pending.lua, or empty if index.lua must run first. An id has no record.
+
+local size, what, topic, prefix = tonumber(ARGV[1]), ARGV[3], ARGV[4], ARGV[5]
+local newest, position = sequence, ''
+if ARGV[2] ~= '' then
+  newest, position = struct.unpack('>d', ARGV[2]), string.sub(ARGV[2], 9)
+end
+local hash, reply = what == 'letters' and LETTERS or ITEMS, {''}
+
+local function add(name, data, id, record)
+  if string.sub(id, 1, #prefix) == prefix and (topic == '' or topicOf(record) == topic) then
+    reply[#reply + 1], reply[#reply + 2] = name, data
+  end
+end
+
+-- stored is the value of name in the hash, if that has been read.
+local function consider(name, stored)
+  if what == 'ids' then
+    local _, record = look(fetch, name)
+    return record ~= '' and add(name, '', name, record)
+  end
+  stored = stored or fetch(hash, name)
+  if stored and what == 'items' then
+    local record = asRecord(stored)
+    return struct.unpack('>d', record, 10) <= newest and add(name, record, name, record)
+  end
+  local id, record = openLetter(stored or '')
+  return id and (tonumber(redis.call('ZSCORE', DEAD, name)) or 0) <= newest and add(name, stored, id, record)
+end
+
+local function readIndex()
+  local key = topicKey(topic)
+  local start = what == 'letters' and key or key .. prefix
+  local members = redis.call('ZRANGE', what == 'letters' and DEAD_TOPICS or TOPICS, position == '' and '[' .. start or '(' .. position,
+    '[' .. start .. string.rep('\255', 1024), 'BYLEX', 'LIMIT', '0', ARGV[1])
+  for i, member in ipairs(members) do
+    consider(string.sub(member, #key + 1))
+    if i == size or bytesRead >= MAX_BYTES then
+      return member
+    end
+  end
+  return ''
+end
+
+local function scanForPrefix()
+  local next, found = scan(hash, position, what == 'letters' and '*' or string.gsub(prefix, '[*?[\\]', '\\%0') .. '*')
+  for i = 1, #found, 2 do
+    consider(found[i], found[i + 1])
+  end
+  -- An item that snoozes may be running whenever the scan passes its place.
+  for _, id in ipairs(what == 'ids' and redis.call('HKEYS', RUNNING) or {}) do
+    if string.sub(id, 1, #prefix) == prefix and runOf(fetch(OWNERS, id) or 'c00000000') == LIVE then
+      add(id, '', id)
+    end
+  end
+  return next
+end
+
+if topic ~= '' and (meta[1] == '1' or fetch(META, 'unindexed')) then
+  return {}
+end
+position = topic ~= '' and readIndex() or scanForPrefix()
+reply[1] = position ~= '' and struct.pack('>d', newest) .. position or ''
+return reply

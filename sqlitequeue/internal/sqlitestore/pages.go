@@ -1,0 +1,147 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/delayqueue/delayqueue/internal/store"
+)
+
+// position is what a cursor stands for: the last row that was read, and the
+// queue's sequence number when the first page was asked for.
+type position struct {
+	due, sequence, newest int64
+	id                    string
+}
+
+const positionFormat = "%d %d %d %q"
+
+// readPage reads rows from the page's position on. Each call of scan reads one
+// into the result and into the position, and returns its size.
+//
+// The statement's parameters are the queue, the position's four fields, the filter's topic and
+// its last id. A driver may refuse more arguments than a statement has, so each ends with [anyID].
+func (s *Store) readPage(
+	ctx context.Context, page store.Page, at position, statement string, scan func(*sql.Rows, *position) (int, error),
+) (next store.Cursor, err error) {
+	if at.id = page.Filter.IDPrefix; page.After == "" {
+		_, err = s.read(ctx, into(&at.newest), `SELECT sequence FROM delayqueue_queues WHERE queue = ?`, s.queue)
+	} else {
+		_, err = fmt.Sscanf(string(page.After), positionFormat, &at.due, &at.sequence, &at.newest, &at.id)
+	}
+	if err != nil {
+		return "", err
+	}
+
+	count, bytes := 0, 0
+	hasRoom := func() bool { return count < page.Size && bytes < store.MaxBytes }
+	_, err = s.read(ctx, func(row *sql.Rows) (bool, error) {
+		size, err := scan(row, &at)
+		count, bytes = count+1, bytes+size
+		return hasRoom(), err
+	}, statement, s.queue, at.due, at.sequence, at.newest, []byte(at.id), []byte(page.Filter.Topic), []byte(page.Filter.LastID()))
+	if err != nil || hasRoom() {
+		return "", err
+	}
+	return store.Cursor(fmt.Sprintf(positionFormat, at.due, at.sequence, at.newest, at.id)), nil
+}
+
+const (
+	anyID       = ` AND ?7 IS NOT NULL`
+	ofTopic     = ` AND topic = ?6 AND topic <> x''` // the second condition is that of the index
+	ofAnyTopic  = ` AND ?6 IN (x'', +topic)`         // a plus keeps SQLite from choosing an index by that column
+	pendingRows = `SELECT ` + itemColumns + `, sequence FROM delayqueue_pending WHERE queue = ?1 AND sequence <= ?4`
+
+	pendingByPrefix = pendingRows + ` AND id BETWEEN ?5 AND ?7` + ofAnyTopic + ` ORDER BY id`
+)
+
+var pendingPage, pendingByTopic = inDueOrder(anyID), inDueOrder(ofTopic + anyID)
+
+// inDueOrder has SQLite merge the lanes as it reads them, so it sorts nothing.
+func inDueOrder(condition string) string {
+	lane := pendingRows + condition + ` AND (due_at, sequence) > (?2, ?3) AND lane = `
+	return lane + `0 UNION ALL ` + lane + `1 UNION ALL ` + lane + `2 UNION ALL ` + lane + parkedLane + ` ORDER BY due_at, sequence`
+}
+
+func choose(page store.Page, unfiltered, byTopic, byPrefix string) string {
+	if page.Filter.IsEmpty() {
+		return unfiltered
+	} else if page.ByTopic() {
+		return byTopic
+	}
+	return byPrefix
+}
+
+// Pending implements [store.Store].
+func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Item, next store.Cursor, err error) {
+	statement := choose(page, pendingPage, pendingByTopic, pendingByPrefix)
+	next, err = s.readPage(ctx, page, position{due: math.MinInt64}, statement, func(row *sql.Rows, at *position) (int, error) {
+		var it store.Item
+		err := scanItem(row, &it, &at.sequence)
+		items, at.due, at.id = append(items, it), it.DueAt.UnixMicro(), it.ID+"\x00"
+		return it.Size(), err
+	})
+	return items, next, err
+}
+
+const (
+	letterRows      = `SELECT ` + itemColumns + `, key, reason, died_at, sequence FROM delayqueue_dead WHERE queue = ?1`
+	oldestLetters   = letterRows + anyID + ` AND sequence > ?3 AND sequence <= ?4 ORDER BY sequence`
+	newestLetters   = letterRows + anyID + ` AND sequence < ?3 ORDER BY sequence DESC`
+	lettersByTopic  = letterRows + anyID + ofTopic + ` AND sequence > ?3 AND +sequence <= ?4 ORDER BY sequence`
+	lettersByPrefix = letterRows + ofAnyTopic + ` AND (id, sequence) > (?5, ?3) AND id <= ?7 AND +sequence <= ?4 ORDER BY id, sequence`
+)
+
+// Dead implements [store.Store].
+func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Letter, next store.Cursor, err error) {
+	start, statement := position{}, choose(page, oldestLetters, lettersByTopic, lettersByPrefix)
+	if page.NewestFirst {
+		start.sequence, statement = never, newestLetters
+	}
+	next, err = s.readPage(ctx, page, start, statement, func(row *sql.Rows, at *position) (int, error) {
+		var l store.Letter
+		var diedAt int64
+		err := scanItem(row, &l.Item, &l.Key, &l.Reason, &diedAt, &at.sequence)
+		l.At, at.id = time.UnixMicro(diedAt), l.Item.ID
+		letters = append(letters, l)
+		return l.Item.Size() + len(l.Reason), err
+	})
+	return letters, next, err
+}
+
+// These take the queue, the topic, and the first and last id.
+const (
+	liveRuns   = ` UNION ALL SELECT id FROM delayqueue_claims WHERE queue = ?1 AND state = 'live' AND ?2 IN (x'', coalesce(next_topic, topic))`
+	idsByTopic = `SELECT id FROM delayqueue_pending WHERE queue = ?1 AND topic = ?2 AND topic <> x''` + liveRuns + ` AND ?4 IS NOT NULL`
+
+	idsByPrefix = `SELECT id FROM delayqueue_pending WHERE queue = ?1 AND ?2 IN (x'', +topic) AND id BETWEEN ?3 AND ?4` +
+		liveRuns + ` AND id BETWEEN ?3 AND ?4 ORDER BY id`
+)
+
+// IDs implements [store.Store].
+func (s *Store) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
+	return s.readIDs(page, func(read rowFunc, statement string, args ...any) (bool, error) {
+		return s.read(ctx, read, statement, args...)
+	})
+}
+
+// IDs implements [store.Tx].
+func (u userTx) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
+	// With the write lock taken first, no other commit can come between this read and the cancels.
+	return u.readIDs(page, func(read rowFunc, statement string, args ...any) (found bool, err error) {
+		err = u.inChange(ctx, 0, func(c *change) { found = c.query(read, statement, args...) })
+		return found, err
+	})
+}
+
+func (s *Store) readIDs(page store.Page, query func(rowFunc, string, ...any) (bool, error)) (ids []string, next store.Cursor, err error) {
+	_, err = query(func(row *sql.Rows) (bool, error) {
+		ids = append(ids, "")
+		err := row.Scan(&ids[len(ids)-1])
+		return len(ids) < page.Size, err
+	}, choose(page, idsByPrefix, idsByTopic, idsByPrefix), s.queue, []byte(page.Filter.Topic), page.FirstID(), []byte(page.Filter.LastID()))
+	return ids, page.AfterIDs(ids), err
+}
