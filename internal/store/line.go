@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -53,7 +52,7 @@ type sharedLine struct {
 	subscribers []*subscription
 	interrupt   context.CancelFunc // has the line's goroutine look at the subscribers again
 	err         error
-	refused     string // the channel whose subscription failed, if that ended the line
+	refused     string // the channel whose subscribing or unsubscribing failed, if that ended the line
 }
 
 type subscription struct {
@@ -174,8 +173,10 @@ func tune(ctx context.Context, line Line, heard map[string]bool, subscribers []*
 	for channel := range heard {
 		if !slices.ContainsFunc(subscribers, func(s *subscription) bool { return s.Channel == channel }) {
 			delete(heard, channel)
-			err = errors.Join(err, line.Unsubscribe(ctx, channel))
+			if err := line.Unsubscribe(ctx, channel); err != nil {
+				return channel, err
+			}
 		}
 	}
-	return "", err
+	return "", nil
 }
