@@ -307,6 +307,9 @@ func (c *consumer[T]) emptyOutboxLocked(answer *store.Answer) (ignored []*lease)
 		}
 		if slices.Contains(answer.Buried, r.Lease) && r.stored != nil {
 			r.KeepLease, r.lease.state, r.lease.isBuried = true, inHooks, true
+			if c.stage == abandoned { // too late to see that the lease is kept
+				c.reportLocked(r.lease, store.Outcome{Kind: store.HandBack}, nil)
+			}
 		}
 		if r.stored != nil {
 			if r.blocks > 0 {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/rules"
@@ -28,21 +27,49 @@ func (q *Queue[T]) DeadWhere(ctx context.Context, f delayqueue.Filter) iter.Seq2
 
 // CancelWhere cancels each item that matches, as [Queue.Cancel] would, and returns how many were
 // pending. It misses none that was there when it began, whether that is pending, running, snoozing or
-// repeating. An item that is scheduled meanwhile may stay. Dead letters stay.
+// repeating. Dead letters stay.
 //
-// It works in batches. After an error some items may be canceled, and another call does the rest.
+// It first lists the ids, and leaves out those that appear after that. Then it cancels them in batches.
+// After an error some items may be canceled, and another call does the rest.
 func (q *Queue[T]) CancelWhere(ctx context.Context, f delayqueue.Filter) (int, error) {
 	if rules.Filter(f).IsEmpty() && f.All {
 		return q.Clear(ctx)
 	}
-	canceled, _, err := changeWhere(ctx, f, called(q.caller, q.store.IDs), canceling(f), q.writer.applyEach)
-	return canceled, err
+	return cancelWhere(ctx, rules.Filter(f), q.writer.applyEach, func(ctx context.Context, f rules.Filter) ([]string, error) {
+		return call(ctx, q.caller, callTimeout, func(ctx context.Context) ([]string, error) { return q.store.IDs(ctx, f) })
+	})
 }
 
 // CancelWhere is [Queue.CancelWhere] in the transaction, so all items are canceled or none. Above
 // the isolation level read committed, it finds only what the transaction's snapshot has.
 func (tx *Tx[T]) CancelWhere(ctx context.Context, f delayqueue.Filter) (int, error) {
-	canceled, _, err := changeWhere(ctx, f, tx.store.IDs, canceling(f), tx.applyEach)
+	return cancelWhere(ctx, rules.Filter(f), tx.applyEach, tx.store.IDs)
+}
+
+// cancelWhere lists all ids first. Pages by due time would miss an item that moves, and a loop
+// until none is left might never end.
+func cancelWhere(
+	ctx context.Context, f rules.Filter,
+	apply func(context.Context, []store.Write) (tally, error), list func(context.Context, rules.Filter) ([]string, error),
+) (canceled int, err error) {
+	if err := f.CheckForChange(); err != nil {
+		return 0, err
+	}
+	ids, err := list(ctx, f)
+	slices.Sort(ids) // so that two transactions take their locks in one order
+	kind := store.Cancel
+	if f.Topic != "" {
+		kind = store.CancelInTopic // an id's item may have another topic by now
+	}
+	for ids = slices.Compact(ids); len(ids) > 0 && err == nil; {
+		writes := make([]store.Write, min(len(ids), store.MaxItems))
+		for i := range writes {
+			writes[i] = store.Write{Kind: kind, Item: store.Item{ID: ids[i]}, Expected: f.Topic}
+		}
+		var got tally
+		got, err = apply(ctx, writes)
+		canceled, ids = canceled+got.made, ids[len(writes):]
+	}
 	return canceled, err
 }
 
@@ -52,13 +79,13 @@ func (q *Queue[T]) RequeueWhere(ctx context.Context, f delayqueue.Filter) (reque
 	if err := q.checkIsOpen(ctx); err != nil {
 		return 0, 0, err
 	}
-	return changeWhere(ctx, f, called(q.caller, q.store.Dead), toLetter(store.Requeue), q.writer.applyEach)
+	return q.changeLetters(ctx, f, store.Requeue)
 }
 
 // DeleteDeadWhere deletes each letter that matches, and returns how many. Like [Queue.CancelWhere],
 // it can be repeated after an error.
 func (q *Queue[T]) DeleteDeadWhere(ctx context.Context, f delayqueue.Filter) (int, error) {
-	deleted, _, err := changeWhere(ctx, f, called(q.caller, q.store.Dead), toLetter(store.DeleteDead), q.writer.applyEach)
+	deleted, _, err := q.changeLetters(ctx, f, store.DeleteDead)
 	return deleted, err
 }
 
@@ -82,40 +109,22 @@ func withoutRepeats[E any](f delayqueue.Filter, entries iter.Seq2[E, error], nam
 	}
 }
 
-// canceling returns the write for an id that has matched f. Its item may have another topic by now.
-func canceling(f delayqueue.Filter) func(string) store.Write {
-	kind := store.Cancel
-	if f.Topic != "" {
-		kind = store.CancelInTopic
-	}
-	return func(id string) store.Write {
-		return store.Write{Kind: kind, Item: store.Item{ID: id}, Expected: f.Topic}
-	}
-}
-
-func toLetter(kind store.WriteKind) func(store.Letter) store.Write {
-	return func(l store.Letter) store.Write { return store.Write{Kind: kind, Item: store.Item{ID: l.Key}} }
-}
-
-// changeWhere makes a write for each entry that matches, a page at a time. It returns how many were
-// made and how many were refused, also after an error.
-func changeWhere[E any](
-	ctx context.Context, f delayqueue.Filter, read reader[E], writeFor func(E) store.Write,
-	apply func(context.Context, []store.Write) (tally, error),
-) (made, refused int, err error) {
+// changeLetters makes a write of one kind for each letter that matches, a page at a time. It returns
+// how many are known to have been made and how many were refused, also after an error.
+func (q *Queue[T]) changeLetters(ctx context.Context, f delayqueue.Filter, kind store.WriteKind) (made, refused int, err error) {
 	page, isRefused := pageOf(f), make(map[string]bool)
 	err = page.Filter.CheckForChange()
 	for more := true; more && err == nil; more = page.After != "" {
-		var entries []E
-		if entries, page.After, err = read(ctx, page); err != nil || len(entries) == 0 {
+		var letters []store.Letter
+		if letters, page.After, err = called(q.caller, q.store.Dead)(ctx, page); err != nil || len(letters) == 0 {
 			continue
 		}
-		writes := make([]store.Write, len(entries))
-		for i, entry := range entries {
-			writes[i] = writeFor(entry)
+		writes := make([]store.Write, len(letters))
+		for i, letter := range letters {
+			writes[i] = store.Write{Kind: kind, Item: store.Item{ID: letter.Key}}
 		}
 		var got tally
-		got, err = apply(ctx, writes)
+		got, err = q.writer.applyEach(ctx, writes)
 		made += got.made
 		for _, name := range got.refused { // a scan may meet a letter twice
 			isRefused[name] = true
@@ -143,9 +152,7 @@ func (t *tally) add(w *store.Write, result error) error {
 	return nil
 }
 
-// applyEach goes by the order of the ids, which makes a deadlock with another such call less likely.
 func (tx *Tx[T]) applyEach(ctx context.Context, writes []store.Write) (t tally, err error) {
-	slices.SortFunc(writes, func(a, b store.Write) int { return strings.Compare(a.Item.ID, b.Item.ID) })
 	for i := 0; i < len(writes) && err == nil; i++ {
 		err = t.add(&writes[i], tx.write(ctx, writes[i]))
 	}

@@ -98,10 +98,11 @@ func (w *writer) submit(ctx context.Context, r *request) (tally, error) {
 		}
 		return r.tally, r.err
 	case <-ctx.Done():
-		if wasBlocked := w.leave(r); wasBlocked {
-			return tally{}, w.blockedError(ctx.Err())
+		soFar, wasBlocked := w.leave(r)
+		if wasBlocked {
+			return soFar, w.blockedError(ctx.Err())
 		}
-		return tally{}, w.pkg.contextError(ctx)
+		return soFar, w.pkg.contextError(ctx)
 	}
 }
 
@@ -112,7 +113,7 @@ func (w *writer) write(ctx context.Context, write store.Write) error {
 
 // leave is for a caller whose context has ended. A batch that nobody waits for
 // any more makes way for the next, so a dead connection holds up no later caller.
-func (w *writer) leave(r *request) (wasBlocked bool) {
+func (w *writer) leave(r *request) (soFar tally, wasBlocked bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r.hasLeft = true
@@ -128,7 +129,7 @@ func (w *writer) leave(r *request) (wasBlocked bool) {
 		w.inFlight = nil
 		w.sendInBackground(w.nextBatchLocked())
 	}
-	return r.blocks > 0
+	return r.tally, r.blocks > 0
 }
 
 // wokeLocked notes that a caller has seen its answer. The next batch is sent once all

@@ -44,6 +44,9 @@ func TestRunMakesItsOwnConnectionsAsThePoolWouldAndClosesThem(t *testing.T) {
 		}
 	})
 	q := queuetest.Must(pgqueue.Open(w.ctx, pool, "test", &options{Lease: shortLease}))(t)
+	ended, end := context.WithCancel(w.ctx)
+	end()
+	require.NoError(t, q.Run(ended, queuetest.Succeed), "this Run must keep nothing open either")
 	w.schedule(q, past, "a")
 	w.run(q)
 	w.await("it listens and renews", func() bool { return len(w.connections("hooked")) >= 3 })

@@ -215,3 +215,22 @@ func TestOppositeOrdersBesideConsumersAndBatches(t *testing.T) {
 		assert.Empty(w, w.log.String())
 	})
 }
+
+func TestUpdateSeesItsOwnRowBesideOneThatHasGoneSinceTheSnapshot(t *testing.T) {
+	w := newWorld(t)
+	q := w.queue(options{})
+	w.schedule(q, future, "room", "a")
+	require.True(t, queuetest.Must(q.Cancel(w.ctx, "room"))(t))
+	w.Exec(`VACUUM delayqueue_items`) // so that the new row can lie before the old one
+	tx := q.PgxTx(w.begin(pgx.RepeatableRead))
+	require.True(t, queuetest.Must(q.Cancel(w.ctx, "a"))(t))
+
+	for range 3 {
+		require.NoError(t, tx.Update(w.ctx, "a", func(old item, _, _ bool) (item, bool) {
+			return item{Value: old.Value + ".", DueAt: future}, true
+		}))
+	}
+	got, _, err := tx.Get(w.ctx, "a")
+	require.NoError(t, err)
+	assert.Equal(t, "...", got.Value)
+}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // MaxNameLen is the most bytes in the name of a queue in a database.
@@ -27,18 +29,5 @@ func NotNull(value []byte) []byte {
 	return value
 }
 
-// FirstID returns the lowest id of a page that goes through the filter's prefix in order.
-func (p Page) FirstID() []byte { return []byte(max(p.Filter.IDPrefix, string(p.After))) }
-
-// AfterIDs returns the cursor that follows these ids in [Store.IDs]. By prefix, that is the next id. By
-// topic there is no order in which items stay. So each page starts over, and finds what the caller
-// has not canceled yet. One that is not full has all that was left.
-func (p Page) AfterIDs(ids []string) Cursor {
-	if len(ids) < p.Size {
-		return ""
-	}
-	return Cursor(ids[len(ids)-1] + "\x00")
-}
-
 // ByTopic reports whether an SQL store finds the entries through its index of topics, and not that of ids.
-func (p Page) ByTopic() bool { return p.Filter.Topic != "" && p.Filter.IDPrefix == "" }
+func ByTopic(f rules.Filter) bool { return f.Topic != "" && f.IDPrefix == "" }

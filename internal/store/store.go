@@ -81,10 +81,9 @@ type Store interface {
 	// out what died after the first.
 	Dead(ctx context.Context, page Page) (letters []Letter, next Cursor, err error)
 
-	// IDs lists the ids whose pending item, or else whose live run, matches the filter. The caller
-	// cancels each page before it asks for the next. The pages have every id that matched throughout,
-	// however its item moved, and may have one twice.
-	IDs(ctx context.Context, page Page) (ids []string, next Cursor, err error)
+	// IDs lists the ids whose pending item, or else whose live run, matches the filter. It has every
+	// id that matched throughout the call, however its item moved, and may have one twice.
+	IDs(ctx context.Context, filter rules.Filter) ([]string, error)
 
 	// Running returns, in any order, the items that Stats.Running counts.
 	Running(ctx context.Context) ([]RunningItem, error)

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // Tx is a queue inside a transaction of the user's. Only a store in a database
@@ -23,7 +25,7 @@ type Tx interface {
 	Hold(ctx context.Context, id string) (Snapshot, error)
 
 	// IDs is [Store.IDs] as the transaction sees it.
-	IDs(ctx context.Context, page Page) (ids []string, next Cursor, err error)
+	IDs(ctx context.Context, filter rules.Filter) ([]string, error)
 
 	// Now is [Store.Now] on the transaction's connection.
 	Now(ctx context.Context) (time.Time, error)

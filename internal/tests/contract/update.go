@@ -3,6 +3,7 @@ package contract
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -201,7 +202,8 @@ func aMergedRunThatIsInterruptedLeavesALetter(t *testing.T, newStore storeMaker)
 	for _, how := range []string{"stop", "lost lease"} {
 		inParallel(t, how, func(t *testing.T) {
 			w, s := newWorld(t, newStore), queuetest.NewStage(t)
-			q := w.queue(options{Lease: time.Hour, PollInterval: quickPoll})
+			w.bury([]item{{ID: "beyond MaxDead", DueAt: past}})
+			q := w.queue(options{Lease: time.Hour, PollInterval: quickPoll, MaxDead: 1})
 			w.run(q, s.Handle)
 			startMerged(t, subject{t: t, client: q}, s)
 			if require.NoError(t, q.Pause(w.ctx)); how == "stop" {
@@ -210,7 +212,7 @@ func aMergedRunThatIsInterruptedLeavesALetter(t *testing.T, newStore storeMaker)
 			} else {
 				w.store.ExpireLease("a")
 			}
-			w.await("there is a letter", func() bool { return len(w.dead(q)) == 1 })
+			w.await("its letter is the only one", func() bool { return slices.Equal(w.deadIDs(q, filter{}), []string{"a"}) })
 			assert.Equal(t, "first", w.dead(q)[0].Item.Value)
 			assert.Contains(t, w.dead(q)[0].Error, "Update has made a successor")
 			w.awaitPending(q, item{ID: "a", Value: "second and third", DueAt: past, Attempt: 1})

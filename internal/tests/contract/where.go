@@ -219,8 +219,12 @@ func cancelWhereEndsBesideAWriterThatNeverRests(t *testing.T, newStore storeMake
 	defer func() { stop(); <-done }()
 	go func() {
 		defer close(done)
-		for ctx.Err() == nil {
-			assert.NoError(t, errorOf(q.Add(w.ctx, "new", time.Hour, delayqueue.WithTopic("t"))))
+		for n := 0; ctx.Err() == nil; n++ { // more at a time than a batch cancels
+			items := queuetest.Numbered(200, future)
+			for i := range items {
+				items[i].ID, items[i].Value = fmt.Sprint("+", n, " ", i), "new"
+			}
+			assert.NoError(t, q.Restore(w.ctx, items, delayqueue.WithTopic("t")))
 		}
 	}()
 	assert.GreaterOrEqual(t, queuetest.Must(q.CancelWhere(w.ctx, filter{Topic: "t"}))(t), 300)

@@ -23,16 +23,12 @@ type consumer struct {
 	latest      atomic.Uint64 // the number of the latest request
 	serverClock atomic.Pointer[clockReading]
 
-	renewals        renewals
-	releaseRenewals func()
-
 	outcomes habit // chooses the short cut for an exchange
 }
 
 // NewConsumer implements [store.Store].
 func (s *Store) NewConsumer(log *slog.Logger) store.Consumer {
 	c := &consumer{Store: s, log: log, sender: newSender()}
-	c.renewals, c.releaseRenewals = s.useRenewals()
 	c.outcomes.expected, c.outcomes.latest = unusual, onlyLive // the first exchange registers the consumer
 	return c
 }
@@ -141,8 +137,10 @@ func (e *exchange) send(ctx context.Context) error {
 	if settles {
 		c.add(statement{"settle", v}, into(&e.states, nil))
 	}
-	dies := func(o store.Outcome) bool { return o.Kind == store.Fail || o.Kind == store.Reject }
-	if settles && e.settings.MaxDead > 0 && slices.ContainsFunc(request.Outcomes, dies) {
+	mayBury := func(g group) bool { // even a hand-back does, if its run is merged
+		return slices.ContainsFunc(g.ops, func(op record.Op) bool { return op.Kind != record.Succeed })
+	}
+	if settles && e.settings.MaxDead > 0 && slices.ContainsFunc(e.changes.groups, mayBury) {
 		c.add(statement{name: "lock letters"}, nil).add(statement{name: "trim letters"}, into(&e.answer.LettersDeleted))
 	}
 	if request.Number == 1 {

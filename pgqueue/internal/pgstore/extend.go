@@ -30,7 +30,7 @@ type renewalsKey struct {
 
 var sharedRenewals store.Shared[renewalsKey, renewals]
 
-// useRenewals returns the connections, and what to call when the Run has ended.
+// useRenewals returns the connections, and what to call when they are no longer needed.
 func (s *Store) useRenewals() (r renewals, release func()) {
 	r, leave := sharedRenewals.Use(renewalsKey{s.Pool, s.Schema}, func() renewals {
 		pool, err := s.newSidePool(maxRenewalConns)
@@ -44,13 +44,15 @@ func (s *Store) useRenewals() (r renewals, release func()) {
 }
 
 func (c *consumer) Extend(ctx context.Context, leases []store.Lease) (renewed []bool, err error) {
-	pool := c.renewals.pool
+	shared, release := c.useRenewals()
+	defer release()
+	pool := shared.pool
 	if pool == nil {
-		return nil, c.renewals.err
+		return nil, shared.err
 	}
 	select { // renewals take turns on one connection, unless one hangs
-	case c.renewals.busy <- struct{}{}:
-		defer func() { <-c.renewals.busy }()
+	case shared.busy <- struct{}{}:
+		defer func() { <-shared.busy }()
 	case <-time.After(min(c.settings.Lease/20, 100*time.Millisecond)):
 	}
 	ids, tokens := make([][]byte, len(leases)), make([]string, len(leases))

@@ -39,7 +39,8 @@ type clockReading struct{ shown, notBefore time.Time }
 
 // Listen subscribes to the channel where writes announce due times.
 func (c *consumer) Listen(ctx context.Context, wake func(time.Duration)) {
-	defer c.releaseRenewals() // ctx ends with the Run
+	_, release := c.useRenewals() // so that their connection stays open until the Run ends
+	defer release()
 	if c.commitsEarly {
 		c.log.Warn("pgqueue: a crash of the server can undo the latest writes, as synchronous_commit is off")
 	}

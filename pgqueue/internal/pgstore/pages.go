@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -88,21 +89,19 @@ func (s *Store) letters(ctx context.Context, low, high int64, firstID string, pa
 }
 
 // IDs implements [store.Store].
-func (s *Store) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
-	return readIDs(page, variant{}, func(st statement, given args, scan func(pgx.Row) error) error {
-		return s.newCall(given, variant{}).add(st, scan).sendOn(ctx, s.Pool)
-	})
+func (s *Store) IDs(ctx context.Context, filter rules.Filter) (ids []string, err error) {
+	c := s.newCall(argsOf(store.Page{Filter: filter}, filter.IDPrefix), variant{})
+	err = c.add(statement{"ids", variant{ByTopic: store.ByTopic(filter)}}, intoIDs(&ids)).sendOn(ctx, s.Pool)
+	return ids, err
 }
 
-func readIDs(page store.Page, v variant, query func(statement, args, func(pgx.Row) error) error) (ids []string, next store.Cursor, err error) {
-	v.ByTopic = page.ByTopic()
-	err = query(statement{"ids", v}, argsOf(page, string(page.FirstID())), func(row pgx.Row) error {
+func intoIDs(ids *[]string) func(pgx.Row) error {
+	return func(row pgx.Row) error {
 		var id []byte
 		err := row.Scan(&id)
-		ids = append(ids, string(id))
+		*ids = append(*ids, string(id))
 		return err
-	})
-	return ids, page.AfterIDs(ids), err
+	}
 }
 
 func argsOf(page store.Page, firstID string) args {
@@ -110,5 +109,5 @@ func argsOf(page store.Page, firstID string) args {
 }
 
 func variantOf(page store.Page) variant {
-	return variant{NewestFirst: page.NewestFirst, ByTopic: page.ByTopic(), ByPrefix: page.Filter.IDPrefix != ""}
+	return variant{NewestFirst: page.NewestFirst, ByTopic: store.ByTopic(page.Filter), ByPrefix: page.Filter.IDPrefix != ""}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/record"
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -157,18 +158,20 @@ func (t tx) Get(ctx context.Context, id string) (item store.Item, found bool, er
 
 func (t tx) Hold(ctx context.Context, id string) (seen store.Snapshot, err error) {
 	given, isUnknown := args{"id": []byte(id)}, false
-	if err := t.run(ctx, statement{name: "hold in tx"}, given, into(&isUnknown)); err != nil {
+	err = t.run(ctx, statement{name: "hold in tx"}, given, into(&isUnknown))
+	if isUnknown || err != nil && ctx.Err() != nil { // the caller may still commit after its context has ended
+		return seen, cmp.Or(err, t.run(context.WithoutCancel(ctx), statement{"delete blank row", variant{InTx: true}}, given, nil))
+	} else if err != nil {
 		return seen, err
-	}
-	if isUnknown { // the caller may still commit after its context has ended
-		return seen, t.run(context.WithoutCancel(ctx), statement{"delete blank row", variant{InTx: true}}, given, nil)
 	}
 	err = t.run(ctx, statement{"look", variant{InTx: true}}, given, intoSnapshot(&seen))
 	return seen, err
 }
 
-func (t tx) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
-	return readIDs(page, variant{InTx: true}, func(st statement, given args, scan func(pgx.Row) error) error { return t.run(ctx, st, given, scan) })
+func (t tx) IDs(ctx context.Context, filter rules.Filter) (ids []string, err error) {
+	v := variant{InTx: true, ByTopic: store.ByTopic(filter)}
+	err = t.run(ctx, statement{"ids", v}, argsOf(store.Page{Filter: filter}, filter.IDPrefix), intoIDs(&ids))
+	return ids, err
 }
 
 func (t tx) run(ctx context.Context, st statement, given args, scan func(pgx.Row) error) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/record"
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -85,8 +86,14 @@ func (s *Store) Dead(ctx context.Context, page store.Page) ([]store.Letter, stor
 }
 
 // IDs implements [store.Store].
-func (s *Store) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
-	return parsePage(s.where(ctx, "ids", page), func(id string, _ []byte) string { return id })
+func (s *Store) IDs(ctx context.Context, filter rules.Filter) (ids []string, err error) {
+	page := store.Page{Size: store.MaxItems, Filter: filter}
+	for more := true; more; more = page.After != "" {
+		var found []string
+		found, page.After, err = parsePage(s.where(ctx, "ids", page), func(id string, _ []byte) string { return id })
+		ids = append(ids, found...)
+	}
+	return ids, err
 }
 
 // where reads a page of what a filter matches. The first filter by topic after an upgrade from

@@ -116,10 +116,10 @@ func (c *change) exchange(request *store.Request, blocked []store.Lease) (a stor
 		}
 		result.AddTo(&a, o.Lease)
 	}
-	a.LettersDeleted = c.trimLetters()
 	if !request.TakeBackUpTo.IsZero() {
 		a.TakenBack = c.takeBack(min(request.TakeBackUpTo.UnixMicro(), time.Now().UnixMicro()))
 	}
+	a.LettersDeleted = c.trimLetters()
 
 	a.Now, a.LeaseNow = c.now(), leaseNow()
 	seenUpTo := int64(math.MinInt64)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -23,7 +24,8 @@ const positionFormat = "%d %d %d %q"
 // into the result and into the position, and returns its size.
 //
 // The statement's parameters are the queue, the position's four fields, the filter's topic and
-// its last id. A driver may refuse more arguments than a statement has, so each ends with [anyID].
+// its last id. A driver may refuse more arguments than a statement has, so
+// one that has no use for the last id has [anyID].
 func (s *Store) readPage(
 	ctx context.Context, page store.Page, at position, statement string, scan func(*sql.Rows, *position) (int, error),
 ) (next store.Cursor, err error) {
@@ -69,7 +71,7 @@ func inDueOrder(condition string) string {
 func choose(page store.Page, unfiltered, byTopic, byPrefix string) string {
 	if page.Filter.IsEmpty() {
 		return unfiltered
-	} else if page.ByTopic() {
+	} else if store.ByTopic(page.Filter) {
 		return byTopic
 	}
 	return byPrefix
@@ -112,36 +114,41 @@ func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Lett
 	return letters, next, err
 }
 
-// These take the queue, the topic, and the first and last id.
+// These take the queue and the topic. By prefix, the first and the last id follow.
 const (
 	liveRuns   = ` UNION ALL SELECT id FROM delayqueue_claims WHERE queue = ?1 AND state = 'live' AND ?2 IN (x'', coalesce(next_topic, topic))`
-	idsByTopic = `SELECT id FROM delayqueue_pending WHERE queue = ?1 AND topic = ?2 AND topic <> x''` + liveRuns + ` AND ?4 IS NOT NULL`
+	idsByTopic = `SELECT id FROM delayqueue_pending WHERE queue = ?1 AND topic = ?2 AND topic <> x''` + liveRuns
 
 	idsByPrefix = `SELECT id FROM delayqueue_pending WHERE queue = ?1 AND ?2 IN (x'', +topic) AND id BETWEEN ?3 AND ?4` +
-		liveRuns + ` AND id BETWEEN ?3 AND ?4 ORDER BY id`
+		liveRuns + ` AND id BETWEEN ?3 AND ?4`
 )
 
 // IDs implements [store.Store].
-func (s *Store) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
-	return s.readIDs(page, func(read rowFunc, statement string, args ...any) (bool, error) {
-		return s.read(ctx, read, statement, args...)
-	})
+func (s *Store) IDs(ctx context.Context, filter rules.Filter) (ids []string, err error) {
+	statement, args := s.selectIDs(filter)
+	_, err = s.read(ctx, intoIDs(&ids), statement, args...)
+	return ids, err
 }
 
-// IDs implements [store.Tx].
-func (u userTx) IDs(ctx context.Context, page store.Page) ([]string, store.Cursor, error) {
-	// With the write lock taken first, no other commit can come between this read and the cancels.
-	return u.readIDs(page, func(read rowFunc, statement string, args ...any) (found bool, err error) {
-		err = u.inChange(ctx, 0, func(c *change) { found = c.query(read, statement, args...) })
-		return found, err
-	})
+// IDs implements [store.Tx]. It takes the write lock, so that no other commit can come before the cancels.
+func (u userTx) IDs(ctx context.Context, filter rules.Filter) (ids []string, err error) {
+	statement, args := u.selectIDs(filter)
+	err = u.inChange(ctx, 0, func(c *change) { c.query(intoIDs(&ids), statement, args...) })
+	return ids, err
 }
 
-func (s *Store) readIDs(page store.Page, query func(rowFunc, string, ...any) (bool, error)) (ids []string, next store.Cursor, err error) {
-	_, err = query(func(row *sql.Rows) (bool, error) {
-		ids = append(ids, "")
-		err := row.Scan(&ids[len(ids)-1])
-		return len(ids) < page.Size, err
-	}, choose(page, idsByPrefix, idsByTopic, idsByPrefix), s.queue, []byte(page.Filter.Topic), page.FirstID(), []byte(page.Filter.LastID()))
-	return ids, page.AfterIDs(ids), err
+func (s *Store) selectIDs(filter rules.Filter) (statement string, args []any) {
+	if store.ByTopic(filter) {
+		return idsByTopic, []any{s.queue, []byte(filter.Topic)}
+	}
+	return idsByPrefix, []any{s.queue, []byte(filter.Topic), []byte(filter.IDPrefix), []byte(filter.LastID())}
+}
+
+func intoIDs(ids *[]string) rowFunc {
+	return func(row *sql.Rows) (bool, error) {
+		var id string
+		err := row.Scan(&id)
+		*ids = append(*ids, id)
+		return true, err
+	}
 }

@@ -7,13 +7,14 @@ WHERE id = $id AND queue = $queue AND seq IS NOT NULL {{if .InTx}}AND {{template
 ORDER BY seq DESC LIMIT 1
 {{end}}
 
--- Returns the pending item or else a running series, the id's state, and its version.
+-- Returns the pending item or else a running series, the id's state, and its version. As in "get", a
+-- transaction can see two rows.
 {{define "look"}}
 SELECT {{template "claim columns"}}, state, version FROM (
     SELECT item.id {{range items}}, coalesce(item.{{.}}, run.{{.}}) AS {{.}}{{end}}, state, version
     FROM (
         SELECT *, {{template "state" "run_state"}} AS state, xidsend(xmin) AS version FROM @items
-        WHERE id = $id AND queue = $queue {{if .InTx}}AND {{template "planned anew"}}{{end}}
+        WHERE id = $id AND queue = $queue {{if .InTx}}AND {{template "planned anew"}} ORDER BY seq DESC NULLS LAST LIMIT 1{{end}}
     ) item
     LEFT JOIN (SELECT * FROM @runs WHERE id = $id AND queue = $queue) run ON run_state = 'live' AND item.rule IS NOT NULL
 ) seen
@@ -54,8 +55,7 @@ SELECT id, {{itemColumns}} FROM {{template "within size"}}
 -- The ids whose pending item or live run matches. No other row has a topic.
 {{define "ids"}}
 SELECT id FROM @items WHERE queue = $queue {{if .InTx}}AND {{template "planned anew"}} AND {{template "format is known"}}{{end}}
-    AND {{if .ByTopic}}{{template "in topic"}}{{else}}topic IS NOT NULL AND {{template "with prefix"}} ORDER BY id{{end}}
-LIMIT $size
+    AND {{if .ByTopic}}{{template "in topic"}}{{else}}topic IS NOT NULL AND {{template "with prefix"}}{{end}}
 {{end}}
 
 -- The dead letters whose keys are from $low to $high. By prefix, $low is only for the first id.

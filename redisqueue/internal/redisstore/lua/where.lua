@@ -32,12 +32,14 @@ local function consider(name, stored)
 end
 
 local function readIndex()
-  local key = topicKey(topic)
-  local start = what == 'letters' and key or key .. prefix
-  local members = redis.call('ZRANGE', what == 'letters' and DEAD_TOPICS or TOPICS, position == '' and '[' .. start or '(' .. position,
-    '[' .. start .. string.rep('\255', 1024), 'BYLEX', 'LIMIT', '0', ARGV[1])
-  for i, member in ipairs(members) do
-    consider(string.sub(member, #key + 1))
+  local ofTopic = topicKey(topic)
+  local key, start = TOPICS, ofTopic .. prefix
+  if what == 'letters' then
+    key, start = DEAD_TOPICS, ofTopic
+  end
+  local from, to = position == '' and '[' .. start or '(' .. position, '[' .. start .. string.rep('\255', 1024)
+  for i, member in ipairs(redis.call('ZRANGE', key, from, to, 'BYLEX', 'LIMIT', '0', ARGV[1])) do
+    consider(string.sub(member, #ofTopic + 1))
     if i == size or bytesRead >= MAX_BYTES then
       return member
     end
