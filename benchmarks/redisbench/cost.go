@@ -62,9 +62,6 @@ func (b *bench) countCommands(ctx context.Context) (total int, err error) {
 // longestScripts reads from the server's slow log how long each kind of call
 // blocks it, at worst, when the queue is large.
 func (b *bench) longestScripts(ctx context.Context, q queue) (got figures, err error) {
-	if err := b.client.ConfigSet(ctx, "slowlog-max-len", "1000000").Err(); err != nil {
-		return nil, err
-	}
 	for _, step := range []struct {
 		name string
 		// Scripts that take less are not logged. The threshold keeps the
@@ -93,6 +90,7 @@ func (b *bench) longestScripts(ctx context.Context, q queue) (got figures, err e
 // longestDuring returns the longest script during work, or threshold if that is more.
 func (b *bench) longestDuring(ctx context.Context, threshold time.Duration, work func() error) (time.Duration, error) {
 	if err := errors.Join(
+		b.client.ConfigSet(ctx, "slowlog-max-len", "1000000").Err(),
 		b.client.ConfigSet(ctx, "slowlog-log-slower-than", strconv.FormatInt(threshold.Microseconds(), 10)).Err(),
 		b.client.SlowLogReset(ctx).Err(),
 		work(),

@@ -74,6 +74,7 @@ func (b *bench) workloads() []workload {
 		{"lateness", options{}, b.compared(b.lateness)},
 		{"memory", options{}, b.compared(b.memory)},
 		{"series", options{}, b.series},
+		{"where", options{}, b.cancelWhere},
 		{"idle", options{PollInterval: b.pollPeriod}, b.alone(b.idle)},
 		{"scripts", wide, b.alone(b.longestScripts)},
 	}
@@ -139,6 +140,20 @@ func (b *bench) series(ctx context.Context, q queue) error {
 			return nil, err
 		}
 		return harness.Series(ctx, q.Queue.Queue, column, b.backlog, 10*b.pollPeriod, b.usedMemory)
+	})
+}
+
+func (b *bench) cancelWhere(ctx context.Context, q queue) error {
+	sizes, columns := harness.WhereSizes(b.backlog)
+	return b.report.Compare("Pending items", columns, 1, func(column int) (got figures, err error) {
+		if err := b.client.FlushAll(ctx).Err(); err != nil {
+			return nil, err
+		}
+		longest, err := b.longestDuring(ctx, time.Millisecond, func() (err error) {
+			got, err = harness.CancelWhere(ctx, q.Queue.Queue, sizes[column])
+			return err
+		})
+		return append(got, harness.Time("Longest script", longest)), err
 	})
 }
 

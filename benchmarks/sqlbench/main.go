@@ -52,6 +52,7 @@ var commonWorkloads = []workload{
 	{"neighbor", compared(ordersDuringDrain)},
 	{"size", compared(diskSpace)},
 	{"series", series},
+	{"where", cancelWhere},
 	{"scale", scale},
 	{"processes", processes},
 }

@@ -143,3 +143,14 @@ func series(ctx context.Context, b *bench) error {
 		return got, err
 	})
 }
+
+func cancelWhere(ctx context.Context, b *bench) error {
+	sizes, columns := harness.WhereSizes(b.backlog)
+	return b.report.Compare("Pending items", columns, 1, func(column int) (got figures, err error) {
+		err = b.withOurs(ctx, func(q *ours, _ string) (err error) {
+			got, err = harness.CancelWhere(ctx, q.Queue, sizes[column])
+			return err
+		})
+		return got, err
+	})
+}

@@ -33,11 +33,14 @@ const (
 	insertPending  = `INSERT INTO delayqueue_pending (queue, id, ` + pendingColumns + `) SELECT ?1, ?2, ` + pendingValues
 	replacePending = `UPDATE delayqueue_pending SET (` + pendingColumns + `) = (` + pendingValues + `)` + ofID
 
-	// insertUnknown leaves out the columns that few items use, as each parameter costs time.
+	// These two leave out the columns that few items use, as each parameter costs time.
 	insertUnknown = `
 		INSERT INTO delayqueue_pending (queue, id, due_at, priority, attempt, timeout_ns, topic, value, sequence, lane, lost_leases)
 		SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 1 - ?4, 0
 		WHERE NOT EXISTS (SELECT * FROM delayqueue_claims` + ofID + `) ON CONFLICT DO NOTHING`
+	replaceUnclaimed = `
+		UPDATE delayqueue_pending SET (due_at, priority, attempt, timeout_ns, topic, value, sequence, lane, lost_leases, rule, planned_at, resumes_at, last_error)
+			= (?3, ?4, ?5, ?6, ?7, ?8, ?9, 1 - ?4, 0, NULL, NULL, NULL, NULL)` + ofID + ` AND lane <> ` + parkedLane
 
 	movePending     = `UPDATE delayqueue_pending SET due_at = ?3, sequence = ?4` + ofID
 	moveUnclaimed   = movePending + ` AND lane <> ` + parkedLane
@@ -105,8 +108,11 @@ func (c *change) perform(op *operation) record.Result {
 func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bool) {
 	switch it := op.item; {
 	case op.Kind == record.Schedule && !op.Full && it.PlannedAt.IsZero() && it.LastError == "":
-		return record.Record{}, c.exec(insertUnknown,
-			c.queue, op.id, op.due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), c.nextSequence()) == 1
+		row := []any{c.queue, op.id, op.due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), c.nextSequence()}
+		if c.exec(insertUnknown, row...) == 1 {
+			return record.Record{}, true
+		}
+		return record.Record{Pending: record.Stored}, !op.IfAbsent && c.exec(replaceUnclaimed, row...) == 1
 	case op.Kind == record.Reschedule:
 		return record.Record{Pending: record.Stored}, c.exec(moveUnclaimed, c.queue, op.id, op.due, c.nextSequence()) == 1
 	case op.Kind == record.Cancel:

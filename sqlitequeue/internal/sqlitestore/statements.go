@@ -13,7 +13,7 @@ import (
 // transaction may then hold the pool's only one.
 var frequent = []string{
 	takeLock, addCounts,
-	selectRecord, insertUnknown, insertPending, replacePending, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
+	selectRecord, insertUnknown, insertPending, replacePending, replaceUnclaimed, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
 	selectDue, deleteRow, insertClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals,
 }
