@@ -189,6 +189,9 @@ const (
 	insertClaim = `
 		INSERT INTO delayqueue_claims (queue, ` + itemColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
+	insertPlainClaim = `
+		INSERT INTO delayqueue_claims (queue, ` + plainColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
 )
 
 // dueItem is a row of selectDue.
@@ -223,8 +226,11 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 		// Deleting first frees a large value's pages for the insert, which matters on a full
 		// disk.
 		c.counts.Pending -= c.exec(deleteRow, it.rowID)
-		row := c.itemRow([]byte(it.ID), &it.Item, it.DueAt.UnixMicro(), it.sequence)
-		c.exec(insertClaim, append(row, token, leaseEnds, a.Now.UnixMicro(), overrunAt)...)
+		statement, row := insertClaim, c.itemRow([]byte(it.ID), &it.Item, it.DueAt.UnixMicro(), it.sequence)
+		if isPlain(&it.Item) {
+			statement, row = insertPlainClaim, append(row[:plainRowLen], it.sequence)
+		}
+		c.exec(statement, append(row, token, leaseEnds, a.Now.UnixMicro(), overrunAt)...)
 		a.Claims = append(a.Claims, store.Claim{Token: token, Item: it.Item})
 	}
 	return wantsMore() // so the rows ran out

@@ -33,7 +33,7 @@ const (
 	insertPending  = `INSERT INTO delayqueue_pending (queue, id, ` + pendingColumns + `) SELECT ?1, ?2, ` + pendingValues
 	replacePending = `UPDATE delayqueue_pending SET (` + pendingColumns + `) = (` + pendingValues + `)` + ofID
 
-	// These two leave out the columns that few items use, as each parameter costs time.
+	// These two are for a plain item.
 	insertUnknown = `
 		INSERT INTO delayqueue_pending (queue, id, due_at, priority, attempt, timeout_ns, topic, value, sequence, lane, lost_leases)
 		SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 1 - ?4, 0
@@ -107,7 +107,7 @@ func (c *change) perform(op *operation) record.Result {
 // their effect on the usual record, with a statement that matches no other.
 func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bool) {
 	switch it := op.item; {
-	case op.Kind == record.Schedule && !op.Full && it.PlannedAt.IsZero() && it.LastError == "":
+	case op.Kind == record.Schedule && !op.Full && isPlain(it):
 		row := []any{c.queue, op.id, op.due, it.Priority, it.Attempt, int64(it.Timeout), []byte(it.Topic), store.NotNull(it.Value), c.nextSequence()}
 		if c.exec(insertUnknown, row...) == 1 {
 			return record.Record{}, true

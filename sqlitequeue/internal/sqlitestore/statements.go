@@ -14,7 +14,7 @@ import (
 var frequent = []string{
 	takeLock, addCounts,
 	selectRecord, insertUnknown, insertPending, replacePending, replaceUnclaimed, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
-	selectDue, deleteRow, insertClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
+	selectDue, deleteRow, insertClaim, insertPlainClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals,
 }
 
@@ -77,8 +77,17 @@ func readRows(rows *sql.Rows, read rowFunc) (found bool, err error) {
 	return found, rows.Close()
 }
 
-// itemColumns are in each of the three tables that hold items.
-const itemColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value, rule, planned_at, resumes_at, last_error`
+const (
+	// itemColumns are in each of the three tables that hold items.
+	itemColumns = plainColumns + `, rule, planned_at, resumes_at, last_error`
+
+	// plainColumns are all that most items need. The commonest statements have only those, as each
+	// parameter costs time. With the queue they are the first plainRowLen values of an itemRow.
+	plainColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value`
+	plainRowLen  = 9
+)
+
+func isPlain(it *store.Item) bool { return it.PlannedAt.IsZero() && it.LastError == "" }
 
 // scanItem reads a row of itemColumns and then further ones.
 func scanItem(row *sql.Rows, it *store.Item, further ...any) error {
