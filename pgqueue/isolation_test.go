@@ -219,8 +219,9 @@ func TestOppositeOrdersBesideConsumersAndBatches(t *testing.T) {
 func TestUpdateSeesItsOwnRowBesideOneThatHasGoneSinceTheSnapshot(t *testing.T) {
 	w := newWorld(t)
 	q := w.queue(options{})
-	w.schedule(q, future, "room", "a")
-	require.True(t, queuetest.Must(q.Cancel(w.ctx, "room"))(t))
+	require.NoError(t, q.Restore(w.ctx, queuetest.Numbered(20, future), delayqueue.WithTopic("room")))
+	w.schedule(q, future, "a")
+	queuetest.Must(q.CancelWhere(w.ctx, delayqueue.Filter{Topic: "room"}))(t)
 	w.Exec(`VACUUM delayqueue_items`) // so that the new row can lie before the old one
 	tx := q.PgxTx(w.begin(pgx.RepeatableRead))
 	require.True(t, queuetest.Must(q.Cancel(w.ctx, "a"))(t))

@@ -16,9 +16,9 @@ import (
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
-// load runs a file of commands whose words are all quoted. redis-cli reads it too.
-func (w *world) load(file string) {
-	for line := range strings.Lines(string(queuetest.Must(os.ReadFile(file))(w.T))) {
+// loadFormat1 runs a file of commands whose words are all quoted. redis-cli reads it too.
+func (w *world) loadFormat1() {
+	for line := range strings.Lines(string(queuetest.Must(os.ReadFile("testdata/format1.redis"))(w.T))) {
 		var command []any
 		for _, word := range regexp.MustCompile(`"[^"]*"`).FindAllString(line, -1) {
 			command = append(command, queuetest.Must(strconv.Unquote(word))(w.T))
@@ -31,7 +31,7 @@ func (w *world) load(file string) {
 // Users have such data, so never regenerate it: a new format gets a new file.
 func TestFormat1LoadsAndDrains(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
-	w.load("testdata/format1.redis")
+	w.loadFormat1()
 	q := w.queue(options{Concurrency: 1, MaxLostLeases: 3})
 	at := func(seconds time.Duration) time.Time { return past.Add(seconds * time.Second) }
 	tie := at(9).Add(123456 * time.Microsecond)
@@ -82,7 +82,7 @@ func TestFormat1LoadsAndDrains(t *testing.T) {
 
 func TestTheFirstFilterByTopicIndexesFormat1(t *testing.T) {
 	w, mail := newWorld(t), delayqueue.Filter{Topic: "mail"}
-	w.load("testdata/format1.redis")
+	w.loadFormat1()
 	q := w.queue(options{})
 	assert.Equal(t, []string{"high"}, queuetest.IDs(queuetest.Collect(t, q.PendingWhere(w.ctx, mail))))
 	assert.Equal(t, 1, queuetest.Must(q.DeleteDeadWhere(w.ctx, mail))(t))
@@ -102,7 +102,7 @@ func TestTheFirstFilterByTopicIndexesFormat1(t *testing.T) {
 
 func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
 	w := newWorld(t)
-	w.load("testdata/format1.redis")
+	w.loadFormat1()
 	running := queuetest.Must(w.queue(options{}).Running(w.ctx))(t)
 	require.Len(t, running, 5)
 	for _, r := range running {
@@ -113,7 +113,7 @@ func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
 
 func TestTheFirstWriteOfAnyReplicaUpgradesFormat1(t *testing.T) {
 	w := newWorld(t)
-	w.load("testdata/format1.redis")
+	w.loadFormat1()
 	var replicas sync.WaitGroup
 	for i := range 6 {
 		q := w.queue(options{})

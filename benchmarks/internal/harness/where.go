@@ -43,10 +43,11 @@ func CancelWhere(ctx context.Context, q *durable.Queue[string], n int) (got []Fi
 		times := make([]time.Duration, calls)
 		for i := 0; i < calls && err == nil; i++ {
 			items := itemsOfAccounts(i*accounts/calls, i*accounts/calls+1)
-			filter, canceled, start := delayqueue.Filter{Topic: items[0].Topic}, 0, time.Now()
+			filter, start := delayqueue.Filter{Topic: items[0].Topic}, time.Now()
 			if by == "prefix" {
 				filter = delayqueue.Filter{IDPrefix: filter.Topic + ":"}
 			}
+			var canceled int
 			canceled, err = q.CancelWhere(ctx, filter)
 			if times[i] = time.Since(start); err == nil && canceled != len(items) {
 				err = fmt.Errorf("canceled %d items of %d", canceled, len(items))
