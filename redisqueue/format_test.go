@@ -16,7 +16,7 @@ import (
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
-// loadFormat1 runs a file of commands whose words are all quoted. redis-cli reads it too.
+// loadFormat1 runs the fixture, a file of commands whose words are all quoted. redis-cli reads it too.
 func (w *world) loadFormat1() {
 	for line := range strings.Lines(string(queuetest.Must(os.ReadFile("testdata/format1.redis"))(w.T))) {
 		var command []any
