@@ -36,10 +36,13 @@ func RunSeries(t *testing.T, store Store, server Server) {
 		r.addReplica()
 	}
 	for range 6 {
-		victim := r.consumers[0]
-		r.await("the replica is busy", func() bool { return r.runsBy(victim) >= 3 })
-		victim.kill()
-		r.consumers = r.consumers[1:]
+		var busy int // on a slow machine, one replica can claim each next run with the outcome of the last
+		r.await("a replica is busy", func() bool {
+			busy = slices.IndexFunc(r.consumers, func(c *consumer) bool { return r.runsBy(c) >= 3 })
+			return busy >= 0
+		})
+		r.consumers[busy].kill()
+		r.consumers = slices.Delete(r.consumers, busy, busy+1)
 		r.addReplica()
 	}
 	r.awaitEverySeries()

@@ -15,7 +15,7 @@ var frequent = []string{
 	takeLock, addCounts,
 	selectRecord, insertUnknown, insertPending, replacePending, replaceUnclaimed, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
 	selectDue, deleteRow, insertClaim, insertPlainClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
-	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals,
+	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals, selectClaimed, insertLetter,
 }
 
 // runner is a transaction: the user's, or a preparedTx.

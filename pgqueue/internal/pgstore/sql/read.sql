@@ -52,10 +52,11 @@ WITH page AS MATERIALIZED (
 SELECT id, {{itemColumns}} FROM {{template "within size"}}
 {{end}}
 
--- The ids whose pending item or live run matches. No other row has a topic.
+-- The ids whose pending item or live run matches. No other row has a topic. The order holds the
+-- plan to the right index.
 {{define "ids"}}
 SELECT id FROM @items WHERE queue = $queue {{if .InTx}}AND {{template "planned anew"}} AND {{template "format is known"}}{{end}}
-    AND {{if .ByTopic}}{{template "in topic"}}{{else}}topic IS NOT NULL AND {{template "with prefix"}}{{end}}
+    AND {{if .ByTopic}}{{template "in topic"}} ORDER BY priority, due_at{{else}}topic IS NOT NULL AND {{template "with prefix"}} ORDER BY id{{end}}
 {{end}}
 
 -- The dead letters whose keys are from $low to $high. By prefix, $low is only for the first id.
@@ -67,7 +68,9 @@ WITH page AS MATERIALIZED (
     {{if .ByPrefix}}
         id <> '' AND {{template "with prefix"}} AND (id, seq) >= ($first_id, $low) AND seq + 0 <= $high ORDER BY id, seq
     {{else if .ByTopic}}
-        {{template "in topic"}} AND (sha256(topic), seq) >= (sha256($topic), $low) AND seq + 0 <= $high ORDER BY seq
+        -- With an equal sign, the primary key would give this order too.
+        topic <> '' AND (sha256(topic), seq) >= (sha256($topic), $low) AND sha256(topic) <= sha256($topic) AND seq + 0 <= $high
+        ORDER BY sha256(topic), seq
     {{else}}
         seq BETWEEN $low AND $high ORDER BY seq {{if .NewestFirst}}DESC{{end}}
     {{end}}
