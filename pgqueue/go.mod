@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/jackc/puddle/v2 v2.2.3
-	github.com/delayqueue/delayqueue v0.0.0-20261231111300-25b41a89b67f
+	github.com/delayqueue/delayqueue v0.0.0-20261231112025-9ca0cff45dfc
 	github.com/stretchr/testify v1.12.1
 )
 
