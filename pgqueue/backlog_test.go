@@ -21,7 +21,7 @@ const rowsReadSQL = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint F
 
 // A connection keeps its plans, so those made for an empty queue must do for a large one.
 func TestNoCallReadsTheBacklog(t *testing.T) {
-	const backlog = 20_000
+	const backlog = 80_000 // far more than the dead rows that calls pass while other tests have transactions open
 	w := newWorld(t)
 	pool := newPool(t, site.DirectURL(w.Schema.Name), func(c *pgxpool.Config) { c.MaxConns = 1 })
 	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, MaxDead: backlog, Lease: time.Hour})
