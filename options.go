@@ -38,6 +38,11 @@ type Options[T any] struct {
 	// customers. The default is no limit.
 	ConcurrencyPerTopic int
 
+	// RatePerTopic limits how often the items of any one topic start, retries included. An item
+	// that it holds back waits as under ConcurrencyPerTopic, and starts as soon as the rate
+	// allows. Items without a topic are exempt. The default is no limit.
+	RatePerTopic Rate
+
 	// MaxPending is the number of pending items at which a new id gets [ErrFull]. Retries,
 	// snoozes, Restore and the scheduling of an id that is running may exceed it. The default
 	// is no limit.
@@ -77,6 +82,21 @@ type Options[T any] struct {
 	Logger *slog.Logger
 }
 
+// Rate limits starts: in any span of time t there are at most Burst + t/Every. So
+// Rate{Every: time.Second / 5} allows five a second, evenly spaced.
+type Rate struct {
+	// Every is the time in which one more start is earned. Zero means no limit.
+	Every time.Duration
+
+	// Burst is how many starts may be saved up, and then made at once. A new topic has them all.
+	// The default is 1.
+	Burst int
+}
+
+func (o *Options[T]) limits() rules.Limits {
+	return rules.NewLimits(o.ConcurrencyPerTopic, o.RatePerTopic.Every, o.RatePerTopic.Burst)
+}
+
 // resolved returns a checked copy of o, which may be nil, with defaults filled in.
 func (o *Options[T]) resolved() (Options[T], error) {
 	var r Options[T]
@@ -94,7 +114,7 @@ func (o *Options[T]) resolved() (Options[T], error) {
 	return r, cmp.Or(
 		clocks.Check("delayqueue", r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),
-		rules.CheckCount("Options.ConcurrencyPerTopic", r.ConcurrencyPerTopic),
+		r.limits().Check(),
 		rules.CheckCount("Options.MaxPending", r.MaxPending),
 		rules.CheckWait("Options.Timeout", r.Timeout),
 		rules.CheckCount("Options.Retry.MaxAttempts", r.Retry.MaxAttempts),
@@ -117,6 +137,8 @@ func (o *Options[T]) checkPull() error {
 		name = "Concurrency"
 	case o.ConcurrencyPerTopic != 0:
 		name = "ConcurrencyPerTopic"
+	case o.RatePerTopic != Rate{}:
+		name = "RatePerTopic"
 	case o.Timeout != 0:
 		name = "Timeout"
 	case o.Retry.MaxAttempts != 0 || o.Retry.Backoff != nil:

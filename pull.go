@@ -22,7 +22,7 @@ type PullQueue[T any] struct {
 
 // NewPull starts a queue whose items are taken with Take or Poll. opts may be
 // nil. It refuses the options that need a handler: Concurrency,
-// ConcurrencyPerTopic, Timeout, Retry, OnError and OnDead.
+// ConcurrencyPerTopic, RatePerTopic, Timeout, Retry, OnError and OnDead.
 func NewPull[T any](opts *Options[T]) (*PullQueue[T], error) {
 	if err := opts.checkPull(); err != nil {
 		return nil, err

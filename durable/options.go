@@ -26,6 +26,20 @@ type Options[T any] struct {
 	// default is 16.
 	Concurrency int
 
+	// ConcurrencyPerTopic is the most items of any one topic that run at once, in all processes
+	// together. An item counts from its claim until its hooks have ended, or until its lease is
+	// taken back. A due item whose topic is at the limit stays pending, keeps its place and holds
+	// up no other topic. Items without a topic are exempt. Give every consumer of the queue the
+	// same limits. The default is no limit.
+	ConcurrencyPerTopic int
+
+	// RatePerTopic limits how often the items of any one topic are claimed, by all processes
+	// together and on the queue's clock. Retries count too. An item that it holds back waits as
+	// under ConcurrencyPerTopic, and starts as soon as the rate allows. Every is rounded up to a
+	// microsecond. After the rate is changed, a topic that is waiting still waits as long as the
+	// old rate said. The default is no limit.
+	RatePerTopic delayqueue.Rate
+
 	// MaxPending is the number of pending items, in the whole queue, at which
 	// a new id gets [delayqueue.ErrFull]. Retries, snoozes, successors of
 	// running items, Restore and, on PostgreSQL, concurrent writers may exceed it.
@@ -116,6 +130,7 @@ func (o *Options[T]) resolved(pkg packageName) (Options[T], error) {
 	return r, cmp.Or(
 		clocks.Check(string(pkg), r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),
+		r.limits().Check(),
 		rules.CheckCount("Options.MaxPending", r.MaxPending),
 		rules.CheckWait("Options.Timeout", r.Timeout),
 		rules.CheckCount("Options.Retry.MaxAttempts", r.Retry.MaxAttempts),
@@ -127,6 +142,10 @@ func (o *Options[T]) resolved(pkg packageName) (Options[T], error) {
 		rules.CheckCount("Options.MaxValueSize", r.MaxValueSize),
 		rules.CheckCount("Options.MaxDead", r.MaxDead),
 	)
+}
+
+func (o *Options[T]) limits() rules.Limits {
+	return rules.NewLimits(o.ConcurrencyPerTopic, o.RatePerTopic.Every, o.RatePerTopic.Burst)
 }
 
 func checkLease(pkg packageName, lease time.Duration) error {

@@ -51,6 +51,7 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 		MaxDead:      resolved.MaxDead,
 		Lease:        resolved.Lease,
 		Timeout:      resolved.Timeout,
+		Limits:       resolved.limits(),
 		PollInterval: resolved.PollInterval,
 		Unblocked:    func(id string) { q.unblocked(id) },
 	})
