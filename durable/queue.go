@@ -51,7 +51,7 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 		MaxDead:      resolved.MaxDead,
 		Lease:        resolved.Lease,
 		Timeout:      resolved.Timeout,
-		Limits:       resolved.limits(),
+		Limits:       store.LimitsOf(resolved.limits()),
 		PollInterval: resolved.PollInterval,
 		Unblocked:    func(id string) { q.unblocked(id) },
 	})

@@ -52,8 +52,8 @@ type Settings struct {
 	Lease      time.Duration // how long a claim or a renewal lasts
 	Timeout    time.Duration // for Stats.Overrun, where an item has none; zero for no limit
 
-	// Limits apply to the claims of all consumers together. See [Consumer].
-	Limits rules.Limits
+	// Limits apply to the claims of all consumers together.
+	Limits Limits
 
 	// PollInterval is the longest that a consumer goes without an exchange.
 	PollInterval time.Duration

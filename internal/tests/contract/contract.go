@@ -96,9 +96,9 @@ type (
 )
 
 var (
-	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests, updateTests, whereTests)
+	sharedTests  = slices.Concat(pendingTests, runningTests, inspectTests, seriesTests, lastErrorTests, updateTests, whereTests, limitTests)
 	durableTests = slices.Concat(inputTests, deadTests, leaseTests, stopTests, processTests, idleTests, loadTests,
-		durableSeriesTests, durableUpdateTests, durableWhereTests)
+		durableSeriesTests, durableUpdateTests, durableWhereTests, durableLimitTests)
 )
 
 // Run runs the whole suite as parallel subtests, each on a new store.

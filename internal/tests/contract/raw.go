@@ -28,7 +28,7 @@ type (
 
 // RunRaw runs the tests that call a store without the engine, as [Run] runs its own.
 func RunRaw(t *testing.T, newStore func(*testing.T) RawStore) {
-	runEach(t, slices.Concat(batchTests, exchangeTests, rawSeriesTests), newStore)
+	runEach(t, slices.Concat(batchTests, exchangeTests, rawSeriesTests, rawLimitTests), newStore)
 }
 
 type rawWorld struct {

@@ -97,5 +97,5 @@ type (
 // While a transaction is open the suite writes only through that, and reads only
 // through that or another handle. So a pool may have a single connection.
 func RunTx(t *testing.T, newStore func(*testing.T) SQLStore) {
-	runEach(t, slices.Concat(txTests, txRaceTests, completeTests, clockTests, neighborTests, txSeriesTests, txUpdateTests, txWhereTests), newStore)
+	runEach(t, slices.Concat(txTests, txRaceTests, completeTests, clockTests, neighborTests, txSeriesTests, txUpdateTests, txWhereTests, txLimitTests), newStore)
 }

@@ -39,6 +39,7 @@ func (w *world) start(h handler, opts sharedOptions) subject {
 	q := w.queue(options{
 		Concurrency: opts.Concurrency, MaxPending: opts.MaxPending, Timeout: opts.Timeout,
 		Retry: opts.Retry, OnError: opts.OnError, OnDead: opts.OnDead,
+		ConcurrencyPerTopic: opts.ConcurrencyPerTopic, RatePerTopic: opts.RatePerTopic,
 	})
 	w.run(q, h)
 	w.waitIdle(q)

@@ -109,8 +109,10 @@ func (s Schema) Dump() map[string]any {
 	return s.DumpOf(map[string]string{
 		contract.Meta: `SELECT sum(pending), sum(letters), sum(scheduled), sum(replaced), sum(canceled),
 			sum(succeeded), sum(dead), sum(failed), sum(retried) FROM delayqueue_counts` + ofQueue,
-		"items": `SELECT * FROM delayqueue_items` + ofQueue,
-		"runs":  `SELECT * FROM delayqueue_runs` + ofQueue,
-		"dead":  `SELECT * FROM delayqueue_dead` + ofQueue,
+		"items":  `SELECT * FROM delayqueue_items` + ofQueue,
+		"runs":   `SELECT * FROM delayqueue_runs` + ofQueue,
+		"dead":   `SELECT * FROM delayqueue_dead` + ofQueue,
+		"heads":  `SELECT * FROM delayqueue_heads` + ofQueue,
+		"topics": `SELECT * FROM delayqueue_topics` + ofQueue,
 	})
 }

@@ -71,5 +71,7 @@ func (f *File) Dump() map[string]any {
 		"pending":     `SELECT * FROM delayqueue_pending`,
 		"claims":      `SELECT * FROM delayqueue_claims`,
 		"dead":        `SELECT * FROM delayqueue_dead`,
+		"heads":       `SELECT * FROM delayqueue_heads`,
+		"topics":      `SELECT * FROM delayqueue_topics`,
 	})
 }

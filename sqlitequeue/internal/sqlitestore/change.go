@@ -3,6 +3,7 @@ package sqlitestore
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"math"
 	"time"
@@ -27,6 +28,11 @@ type change struct {
 	// The queue's row as the change found it.
 	paused           bool
 	pending, letters int
+	hasHeads         bool
+	surveyedTo       sql.NullString
+
+	stirred map[string]struct{} // see heads.go
+	runs    map[string]int      // how many claims each topic has; nil outside an exchange
 
 	sequence int64         // the last of the reserved numbers that has been used
 	reserved int           // how many are left
@@ -39,13 +45,13 @@ type change struct {
 const takeLock = `
 	UPDATE delayqueue_queues SET sequence = sequence + ?3
 	WHERE queue = ?1 AND name = ?2 AND (SELECT oldest_reader FROM delayqueue_format) <= ` + format + `
-	RETURNING sequence, paused, pending, letters`
+	RETURNING sequence, paused, pending, letters, has_heads, surveyed_to`
 
 // begin takes the write lock, and reserves sequence numbers for so many operations.
 func (s *Store) begin(ctx context.Context, tx runner, operations int) *change {
 	reserved := 2 * operations // none takes more, even if its record is not the usual one
 	c := &change{Store: s, ctx: ctx, tx: tx, reserved: reserved, soonest: never}
-	if !c.query(into(&c.sequence, &c.paused, &c.pending, &c.letters), takeLock, s.queue, s.name, reserved) && c.err == nil {
+	if !c.query(into(&c.sequence, &c.paused, &c.pending, &c.letters, &c.hasHeads, &c.surveyedTo), takeLock, s.queue, s.name, reserved) && c.err == nil {
 		c.err = cmp.Or(checkFormat(ctx, tx), errNoQueue)
 	}
 	c.sequence -= int64(reserved)
@@ -67,8 +73,9 @@ const addCounts = `
 		succeeded = succeeded + ?, dead = dead + ?, failed = failed + ?, retried = retried + ?
 	WHERE queue = ?`
 
-// storeCounts ends a change.
-func (c *change) storeCounts() {
+// finish stores what the steps of a change have left to its end.
+func (c *change) finish() {
+	c.refile()
 	if n := c.counts; n != (record.Totals{}) {
 		c.exec(addCounts, n.Pending, n.Letters, n.Scheduled, n.Replaced, n.Canceled, n.Succeeded, n.Dead, n.Failed, n.Retried, c.queue)
 	}

@@ -1,9 +1,7 @@
 package sqlitestore
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"log/slog"
@@ -101,6 +99,13 @@ func (r *consumer) warnOfLongWait() (ended func()) {
 func leftDueItems(a *store.Answer) bool { return !a.NextDue.IsZero() && !a.NextDue.After(a.Now) }
 
 func (c *change) exchange(request *store.Request, blocked []store.Lease) (a store.Answer) {
+	// A consumer with limits insists on heads. One without ends them only as it starts, so the two can overlap in a deploy.
+	if hasLimits := c.settings.Limits.Any(); hasLimits != c.hasHeads && (hasLimits || request.Number == 1) {
+		c.setHasHeads(hasLimits)
+	}
+	if c.hasHeads {
+		c.countRuns()
+	}
 	a.Blocked = blocked
 	for i := range request.Outcomes {
 		o, result := &request.Outcomes[i], record.LeaseLost
@@ -123,7 +128,10 @@ func (c *change) exchange(request *store.Request, blocked []store.Lease) (a stor
 
 	a.Now, a.LeaseNow = c.now(), leaseNow()
 	seenUpTo := int64(math.MinInt64)
-	if request.Wanted > 0 && !c.paused {
+	if c.hasHeads {
+		c.openTopics(a.Now.UnixMicro())
+	}
+	if request.Wanted > 0 && !c.paused && !c.surveyedTo.Valid {
 		if sawAll := c.claim(request, &a); sawAll {
 			seenUpTo = a.Now.UnixMicro()
 		}
@@ -179,61 +187,6 @@ func (c *change) lookAhead(seenUpTo int64, a *store.Answer) {
 	var next outlook
 	c.query(into(&next.due, &next.lapse), selectOutlook, c.queue, seenUpTo)
 	a.NextDue, a.NextLapse = timeOf(next.due), timeOf(next.lapse)
-}
-
-const (
-	selectDue = `
-		SELECT ` + itemColumns + `, rowid, sequence FROM delayqueue_pending
-		WHERE queue = ? AND lane IN ` + openLanes + ` AND due_at <= ? ORDER BY lane, due_at, sequence`
-	deleteRow   = `DELETE FROM delayqueue_pending WHERE rowid = ?`
-	insertClaim = `
-		INSERT INTO delayqueue_claims (queue, ` + itemColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
-	insertPlainClaim = `
-		INSERT INTO delayqueue_claims (queue, ` + plainColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
-)
-
-// dueItem is a row of selectDue.
-type dueItem struct {
-	store.Item
-	rowID, sequence int64
-}
-
-// claim puts due items into the answer, and reports whether it has looked at all of them.
-func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
-	var chosen []dueItem
-	bytes, suspectsWanted := 0, request.SuspectsWanted
-	wantsMore := func() bool { return len(chosen) < request.Wanted && bytes < store.MaxBytes }
-	c.query(func(row *sql.Rows) (bool, error) {
-		var it dueItem
-		err := scanItem(row, &it.Item, &it.rowID, &it.sequence)
-		if it.LostLeases > 0 && it.LostLeases == request.SuspectAt {
-			if suspectsWanted == 0 {
-				a.PassedOver = true
-				return true, err
-			}
-			suspectsWanted--
-		}
-		chosen, bytes = append(chosen, it), bytes+it.Size()
-		return wantsMore(), err
-	}, selectDue, c.queue, a.Now.UnixMicro())
-
-	token, leaseEnds := rand.Text(), store.UnixMicros(a.LeaseNow.Add(c.settings.Lease))
-	for _, it := range chosen {
-		timeout := cmp.Or(it.Timeout, c.settings.Timeout)
-		overrunAt := sql.NullInt64{Int64: store.UnixMicros(a.Now.Add(timeout)), Valid: timeout > 0}
-		// Deleting first frees a large value's pages for the insert, which matters on a full
-		// disk.
-		c.counts.Pending -= c.exec(deleteRow, it.rowID)
-		statement, row := insertClaim, c.itemRow([]byte(it.ID), &it.Item, it.DueAt.UnixMicro(), it.sequence)
-		if isPlain(&it.Item) {
-			statement, row = insertPlainClaim, append(row[:plainRowLen], it.sequence)
-		}
-		c.exec(statement, append(row, token, leaseEnds, a.Now.UnixMicro(), overrunAt)...)
-		a.Claims = append(a.Claims, store.Claim{Token: token, Item: it.Item})
-	}
-	return wantsMore() // so the rows ran out
 }
 
 const renewLease = `UPDATE delayqueue_claims SET lease_ends = ? WHERE queue = ? AND id = ? AND token = ?`

@@ -17,8 +17,14 @@ const (
 	openLanes  = `(0, 1, 2)`
 	parkedLane = `3` // for an item that waits for the run of its id
 
+	// Within a lane, the index has the items without a topic apart from the others.
+	withoutTopic = ` AND (topic <> x'') = 0`
+	withTopic    = ` AND (topic <> x'') = 1`
+
 	runningStates = `('live', 'canceled', 'replaced', 'withdrawn', 'merged')`
 )
+
+var allLanes = []string{"0", "1", "2", parkedLane}
 
 // Each of these starts with the queue and the id.
 const (
@@ -88,8 +94,12 @@ type operation struct {
 
 // perform applies an operation to its id.
 func (c *change) perform(op *operation) record.Result {
+	if op.item != nil {
+		c.stir(op.item.Topic)
+	}
 	old, isStored := c.performIfUsual(op)
 	if !isStored {
+		c.stirID(op.id)
 		old = c.readRecord(op)
 	}
 	next, totals, result := record.Apply(old, op.Op)
@@ -112,10 +122,13 @@ func (c *change) performIfUsual(op *operation) (usual record.Record, isStored bo
 		if c.exec(insertUnknown, row...) == 1 {
 			return record.Record{}, true
 		}
+		c.stirID(op.id)
 		return record.Record{Pending: record.Stored}, !op.IfAbsent && c.exec(replaceUnclaimed, row...) == 1
 	case op.Kind == record.Reschedule:
+		c.stirID(op.id)
 		return record.Record{Pending: record.Stored}, c.exec(moveUnclaimed, c.queue, op.id, op.due, c.nextSequence()) == 1
 	case op.Kind == record.Cancel:
+		c.stirID(op.id)
 		return record.Record{Pending: record.Stored}, c.exec(deleteUnclaimed, c.queue, op.id) == 1
 	case op.Op == record.Op{Kind: record.Succeed, Number: op.Number}:
 		return record.Record{Run: record.Live}, c.exec(deleteLive, c.queue, op.id, op.token) == 1

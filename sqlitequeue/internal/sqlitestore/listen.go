@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"strings"
 	"sync"
@@ -21,20 +22,25 @@ const (
 // outlook is when the next item is due, and when the next lease ends. Either may be never.
 type outlook struct{ due, lapse int64 }
 
-// selectOutlook leaves out the items that are due by ?2.
+// selectOutlook leaves out the items that are due by ?2. During a survey it is always time to go on.
 var selectOutlook = `
 	SELECT
-		iif(paused, ` + neverSQL + `, ` + earliestDue("0", "1", "2") + `),
+		CASE WHEN paused THEN ` + neverSQL + ` WHEN surveyed_to IS NOT NULL THEN ` + fmt.Sprint(store.OldestMicros) + ` ELSE min(
+			` + earliestDue("pending", withoutTopic, "0", "1", "2") + `,
+			iif(has_heads, min(` + earliestDue("heads", "", "0", "1", "2") + `,
+				(SELECT coalesce(min(opens_at), ` + neverSQL + `) FROM delayqueue_topics WHERE queue = ?1 AND opens_at IS NOT NULL)
+			), ` + earliestDue("pending", withTopic, "0", "1", "2") + `)
+		) END,
 		(SELECT coalesce(min(lease_ends), ` + neverSQL + `) FROM delayqueue_claims WHERE queue = ?1)
 	FROM delayqueue_queues WHERE queue = ?1`
 
 // earliestDue is the SQL for the first due time after ?2 in these lanes of queue ?1.
 // It seeks each lane apart, as one min over several would read every row.
-func earliestDue(lanes ...string) string {
+func earliestDue(table, condition string, lanes ...string) string {
 	firsts := make([]string, len(lanes))
 	for i, lane := range lanes {
-		firsts[i] = `(SELECT coalesce(min(due_at), ` + neverSQL + `) FROM delayqueue_pending
-			WHERE queue = ?1 AND lane = ` + lane + ` AND due_at > ?2)`
+		firsts[i] = `(SELECT coalesce(min(due_at), ` + neverSQL + `) FROM delayqueue_` + table + `
+			WHERE queue = ?1 AND lane = ` + lane + condition + ` AND due_at > ?2)`
 	}
 	return `min(` + strings.Join(firsts, ", ") + `)`
 }

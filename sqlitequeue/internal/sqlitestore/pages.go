@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/delayqueue/delayqueue/internal/rules"
@@ -60,12 +61,17 @@ const (
 	pendingByPrefix = pendingRows + ` AND id BETWEEN ?5 AND ?7` + ofAnyTopic + ` ORDER BY id`
 )
 
-var pendingPage, pendingByTopic = inDueOrder(anyID), inDueOrder(ofTopic + anyID)
+var pendingPage, pendingByTopic = inDueOrder(withoutTopic, withTopic), inDueOrder(ofTopic)
 
-// inDueOrder has SQLite merge the lanes as it reads them, so it sorts nothing.
-func inDueOrder(condition string) string {
-	lane := pendingRows + condition + ` AND (due_at, sequence) > (?2, ?3) AND lane = `
-	return lane + `0 UNION ALL ` + lane + `1 UNION ALL ` + lane + `2 UNION ALL ` + lane + parkedLane + ` ORDER BY due_at, sequence`
+// inDueOrder has SQLite merge the parts of each lane as it reads them, so it sorts nothing.
+func inDueOrder(parts ...string) string {
+	var selects []string
+	for _, lane := range allLanes {
+		for _, part := range parts {
+			selects = append(selects, pendingRows+anyID+part+` AND (due_at, sequence) > (?2, ?3) AND lane = `+lane)
+		}
+	}
+	return strings.Join(selects, ` UNION ALL `) + ` ORDER BY due_at, sequence`
 }
 
 func choose(page store.Page, unfiltered, byTopic, byPrefix string) string {

@@ -23,9 +23,9 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 	db.SetMaxOpenConns(1)
 	queuetest.Must(db.Exec(schema))(t)
 
-	seeks := regexp.MustCompile(`^SEARCH .*\((rowid=\?|queue=\? AND (id=\?|id>\? AND id<\?|\(id,sequence\)>.* AND id<\?|topic=\?.*|lane=\? AND .*due_at.*|sequence.*))\)$`)
+	seeks := regexp.MustCompile(`^SEARCH .*\((rowid=\?|queue=\? AND (id=\?|id>\? AND id<\?|\(id,sequence\)>.* AND id<\?|topic[=>]\?.*|lane=\? AND .*due_at.*|sequence.*))\)$`)
 	checked := 0
-	byTopic := []string{pendingByTopic, lettersByTopic, idsByTopic}
+	byTopic := []string{pendingByTopic, lettersByTopic, idsByTopic, insertHeads, selectDueInTopic, selectNextTopics}
 	pages := []string{pendingPage, oldestLetters, newestLetters, pendingByPrefix, lettersByPrefix, idsByPrefix}
 	for _, statement := range slices.Concat(byTopic, pages, frequent) {
 		args := make([]any, 7+strings.Count(statement, "?"))
@@ -41,9 +41,12 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 		where := fmt.Sprintf("%s\n%q", statement, plan)
 		for _, step := range plan {
 			assert.NotContains(t, step, "TEMP B-TREE", where)
+			if strings.Contains(step, "delayqueue_heads") || strings.Contains(step, "delayqueue_topics") {
+				assert.Regexp(t, `^SEARCH .*\(queue=\? AND `, step, where)
+			}
 			if strings.Contains(step, "delayqueue_pending") || strings.Contains(step, "delayqueue_dead") {
 				assert.Regexp(t, seeks, step, where)
-				assert.Equal(t, slices.Contains(byTopic, statement), strings.Contains(step, "topic=?"), where)
+				assert.Equal(t, slices.Contains(byTopic, statement), strings.Contains(step, "_by_topic"), where)
 				checked++
 			}
 		}

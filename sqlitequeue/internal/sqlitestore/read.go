@@ -76,7 +76,7 @@ func (s *Store) Running(ctx context.Context) (items []store.RunningItem, err err
 
 var selectTotals = `
 	SELECT paused, letters, pending, scheduled, replaced, canceled, succeeded, dead, failed, retried, claims.*,
-		` + earliestDue("0", "1", "2", parkedLane) + `
+		min(` + earliestDue("pending", withoutTopic, allLanes...) + `, ` + earliestDue("pending", withTopic, allLanes...) + `)
 	FROM delayqueue_queues, (
 		SELECT count(*), count(*) FILTER (WHERE overrun_at <= ?3)
 		FROM delayqueue_claims WHERE queue = ?1 AND state IN ` + runningStates + `

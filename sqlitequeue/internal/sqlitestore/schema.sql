@@ -28,7 +28,10 @@ CREATE TABLE IF NOT EXISTS delayqueue_queues (
     succeeded INTEGER NOT NULL DEFAULT 0,
     dead      INTEGER NOT NULL DEFAULT 0,
     failed    INTEGER NOT NULL DEFAULT 0,
-    retried   INTEGER NOT NULL DEFAULT 0
+    retried   INTEGER NOT NULL DEFAULT 0,
+    -- Whether delayqueue_heads is kept. While that is being filled, the last topic that it covers.
+    has_heads   INTEGER NOT NULL DEFAULT 0,
+    surveyed_to BLOB
 ) STRICT;
 
 CREATE TABLE IF NOT EXISTS delayqueue_pending (
@@ -51,7 +54,7 @@ CREATE TABLE IF NOT EXISTS delayqueue_pending (
 ) STRICT;
 
 CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_pending_by_id ON delayqueue_pending (queue, id);
-CREATE INDEX IF NOT EXISTS delayqueue_pending_by_turn ON delayqueue_pending (queue, lane, due_at, sequence);
+CREATE INDEX IF NOT EXISTS delayqueue_pending_by_turn ON delayqueue_pending (queue, lane, topic <> x'', due_at, sequence);
 CREATE INDEX IF NOT EXISTS delayqueue_pending_by_topic ON delayqueue_pending (queue, topic, lane, due_at, sequence) WHERE topic <> x'';
 
 -- An id that a consumer holds, with the item that it claimed. Its state is one of:
@@ -115,11 +118,26 @@ CREATE INDEX IF NOT EXISTS delayqueue_dead_by_sequence ON delayqueue_dead (queue
 CREATE INDEX IF NOT EXISTS delayqueue_dead_by_id ON delayqueue_dead (queue, id, sequence);
 CREATE INDEX IF NOT EXISTS delayqueue_dead_by_topic ON delayqueue_dead (queue, topic, sequence) WHERE topic <> x'';
 
+-- While a queue has consumers with limits, this has the first pending item in each lane of each
+-- topic. It leaves out the topics that a limit holds back, so a claim never has to pass their items.
+CREATE TABLE IF NOT EXISTS delayqueue_heads (
+    queue    INTEGER NOT NULL,
+    topic    BLOB    NOT NULL,
+    lane     INTEGER NOT NULL,
+    due_at   INTEGER NOT NULL,
+    sequence INTEGER NOT NULL,
+    PRIMARY KEY (queue, topic, lane)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS delayqueue_heads_by_turn ON delayqueue_heads (queue, lane, due_at, sequence);
+
 -- A topic has a row while it is short of its full allowance under a limit on its rate.
 CREATE TABLE IF NOT EXISTS delayqueue_topics (
     queue      INTEGER NOT NULL,
     topic      BLOB    NOT NULL,
-    refills_at INTEGER NOT NULL -- when the allowance is full again
-) STRICT;
+    refills_at INTEGER NOT NULL, -- when the allowance is full again
+    opens_at   INTEGER,          -- while the allowance is used up: when the topic may start again
+    PRIMARY KEY (queue, topic)
+) STRICT, WITHOUT ROWID;
 
-CREATE UNIQUE INDEX IF NOT EXISTS delayqueue_topics_by_topic ON delayqueue_topics (queue, topic);
+CREATE INDEX IF NOT EXISTS delayqueue_topics_by_time ON delayqueue_topics (queue, opens_at, refills_at);

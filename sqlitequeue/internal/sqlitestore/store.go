@@ -81,7 +81,7 @@ func (s *Store) inTransaction(ctx context.Context, operations int, work func(*ch
 
 	c := s.begin(steady, &preparedTx{Tx: tx, prepared: s.prepared}, operations)
 	work(c)
-	c.storeCounts()
+	c.finish()
 	if c.fail(ctx.Err()); c.err == nil {
 		c.fail(tx.Commit())
 	}

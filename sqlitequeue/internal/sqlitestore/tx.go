@@ -55,7 +55,7 @@ func (u userTx) inChange(ctx context.Context, operations int, work func(*change)
 		defer u.working.Unlock()
 	}
 	work(c)
-	if c.storeCounts(); c.err != nil {
+	if c.finish(); c.err != nil {
 		return u.explainInTx(c.err)
 	}
 	// database/sql has no hook for the commit, so the consumer is woken now. That is not too

@@ -4,6 +4,10 @@
 ALTER TABLE delayqueue_format ADD oldest_reader INTEGER NOT NULL DEFAULT 2;
 UPDATE delayqueue_format SET version = 2;
 
+ALTER TABLE delayqueue_queues ADD has_heads INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE delayqueue_queues ADD surveyed_to BLOB;
+
+DROP INDEX delayqueue_pending_by_turn;
 ALTER TABLE delayqueue_pending ADD rule TEXT;
 ALTER TABLE delayqueue_pending ADD planned_at INTEGER;
 ALTER TABLE delayqueue_pending ADD resumes_at INTEGER;

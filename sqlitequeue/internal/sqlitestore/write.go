@@ -73,6 +73,7 @@ func (c *change) apply(w *store.Write) (result store.Result) {
 func (c *change) clear() int {
 	n := c.exec(`DELETE FROM delayqueue_pending WHERE queue = ?`, c.queue)
 	c.exec(`UPDATE delayqueue_claims SET state = iif(state = 'live', 'canceled', 'withdrawn') WHERE queue = ? AND state IN ('live', 'replaced', 'merged')`, c.queue)
+	c.exec(`DELETE FROM delayqueue_heads WHERE queue = ?`, c.queue)
 	c.counts.Add(record.Totals{Pending: -n, Canceled: n})
 	return n
 }

@@ -1,0 +1,123 @@
+package sqlitestore
+
+import (
+	"cmp"
+	"crypto/rand"
+	"database/sql"
+	"math"
+	"slices"
+
+	"github.com/delayqueue/delayqueue/internal/store"
+)
+
+// The selects take the queue and the time, and give due items in the order in which they start.
+const (
+	dueRows = `SELECT ` + itemColumns + `, rowid, sequence, lane FROM delayqueue_pending WHERE queue = ?1 AND lane IN ` + openLanes + ` AND due_at <= ?2`
+	inTurn  = ` ORDER BY lane, due_at, sequence`
+
+	selectDue             = dueRows + withoutTopic + ` UNION ALL ` + dueRows + withTopic + inTurn
+	selectDueWithoutTopic = dueRows + withoutTopic + inTurn
+	selectDueInTopic      = dueRows + ` AND topic = ?3 AND topic <> x''` + inTurn
+
+	deleteRow   = `DELETE FROM delayqueue_pending WHERE rowid = ?`
+	insertClaim = `
+		INSERT INTO delayqueue_claims (queue, ` + itemColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
+	insertPlainClaim = `
+		INSERT INTO delayqueue_claims (queue, ` + plainColumns + `, sequence, token, lease_ends, started_at, overrun_at, state)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'live')`
+)
+
+// place is where a due item stands in the order of starting.
+type place struct{ lane, due, sequence int64 }
+
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(p.lane, other.lane), cmp.Compare(p.due, other.due), cmp.Compare(p.sequence, other.sequence))
+}
+
+// dueItem is a row of dueRows.
+type dueItem struct {
+	store.Item
+	place
+	rowID int64
+}
+
+// choice gathers the first of the due items that are offered to it.
+type choice struct {
+	wanted, suspectAt, suspectsWanted int
+
+	items      []*dueItem // in order
+	bytes      int
+	isCut      bool // an item has had to make way for an earlier one
+	passedOver bool
+}
+
+func (ch *choice) wantsMore() bool {
+	return len(ch.items) < ch.wanted && ch.bytes < store.MaxBytes && !ch.isCut
+}
+
+func (ch *choice) hasRoomAt(p place) bool {
+	return ch.wantsMore() || p.compare(ch.items[len(ch.items)-1].place) < 0
+}
+
+// offer reads dueRows, and takes at most room of them.
+func (ch *choice) offer(room int) rowFunc {
+	return func(row *sql.Rows) (bool, error) {
+		it := new(dueItem)
+		err := scanItem(row, &it.Item, &it.rowID, &it.sequence, &it.lane)
+		if it.due = it.DueAt.UnixMicro(); err != nil || !ch.hasRoomAt(it.place) {
+			return false, err
+		}
+		if it.LostLeases > 0 && it.LostLeases == ch.suspectAt {
+			if ch.suspectsWanted == 0 {
+				ch.passedOver = true
+				return true, nil
+			}
+			ch.suspectsWanted--
+		}
+		ch.add(it)
+		room--
+		return room > 0 && ch.hasRoomAt(it.place), nil
+	}
+}
+
+func (ch *choice) add(it *dueItem) {
+	at, _ := slices.BinarySearchFunc(ch.items, it.place, func(other *dueItem, p place) int { return other.compare(p) })
+	ch.items, ch.bytes = slices.Insert(ch.items, at, it), ch.bytes+it.Size()
+	for last := len(ch.items) - 1; last >= ch.wanted || ch.bytes-ch.items[last].Size() >= store.MaxBytes; last-- {
+		ch.items, ch.bytes, ch.isCut = ch.items[:last], ch.bytes-ch.items[last].Size(), true
+	}
+}
+
+// claim puts due items into the answer, and reports whether it has looked at all of them.
+func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
+	now, choice := a.Now.UnixMicro(), &choice{wanted: request.Wanted, suspectAt: request.SuspectAt, suspectsWanted: request.SuspectsWanted}
+	if c.hasHeads {
+		c.query(choice.offer(math.MaxInt), selectDueWithoutTopic, c.queue, now)
+		refills := c.offerTopics(choice, now)
+		c.start(choice.items, a)
+		c.spend(a.Claims, refills, now)
+	} else {
+		c.query(choice.offer(math.MaxInt), selectDue, c.queue, now)
+		c.start(choice.items, a)
+	}
+	a.PassedOver = choice.passedOver
+	return choice.wantsMore()
+}
+
+func (c *change) start(items []*dueItem, a *store.Answer) {
+	token, leaseEnds := rand.Text(), store.UnixMicros(a.LeaseNow.Add(c.settings.Lease))
+	for _, it := range items {
+		timeout := cmp.Or(it.Timeout, c.settings.Timeout)
+		overrunAt := sql.NullInt64{Int64: store.UnixMicros(a.Now.Add(timeout)), Valid: timeout > 0}
+		// Deleting first frees a large value's pages for the insert, which matters on a full
+		// disk.
+		c.counts.Pending -= c.exec(deleteRow, it.rowID)
+		statement, row := insertClaim, c.itemRow([]byte(it.ID), &it.Item, it.due, it.sequence)
+		if isPlain(&it.Item) {
+			statement, row = insertPlainClaim, append(row[:plainRowLen], it.sequence)
+		}
+		c.exec(statement, append(row, token, leaseEnds, a.Now.UnixMicro(), overrunAt)...)
+		a.Claims = append(a.Claims, store.Claim{Token: token, Item: it.Item})
+	}
+}
