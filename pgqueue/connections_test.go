@@ -67,14 +67,24 @@ func TestSevenQueuesOnAPoolHoldTheConnectionsOfOne(t *testing.T) {
 	wakeEach := func(id string, queues []*queue) {
 		for _, q := range queues {
 			w.schedule(q, past, id)
-			stage.Expect(id)
+			for queuetest.Receive(t, stage.Calls).ID != id { //nolint:revive // an earlier item comes again if its short lease was lost
+			}
 		}
 	}
 	wakeEach("a", queues)
 	w.await("all have renewed", func() bool {
 		return len(w.Rows(`SELECT FROM delayqueue_runs WHERE lease_ends_at > started_at + $1`, shortLease.Microseconds())) == len(queues)
 	})
-	assert.Len(t, w.connections("shared"), 3)
+	awaitThree := func() {
+		w.await("one each is left for the pool, listening and renewing", func() bool { return len(w.connections("shared")) == 3 })
+	}
+	awaitThree()
+
+	holdingUp := w.begin(pgx.ReadCommitted)
+	queuetest.Must(holdingUp.Exec(w.ctx, `SELECT FROM delayqueue_runs WHERE queue = '0' FOR UPDATE`))(t)
+	w.await("other renewals go around the one that hangs", func() bool { return len(w.connections("shared")) > 3 })
+	require.NoError(t, holdingUp.Rollback(w.ctx))
+	awaitThree()
 
 	require.NoError(t, queues[0].Close())
 	wakeEach("b", queues[1:])

@@ -53,6 +53,7 @@ func (c *consumer) Extend(ctx context.Context, leases []store.Lease) (renewed []
 	select { // renewals take turns on one connection, unless one hangs
 	case shared.busy <- struct{}{}:
 		defer func() { <-shared.busy }()
+		closeSpares(ctx, pool)
 	case <-time.After(min(c.settings.Lease/20, 100*time.Millisecond)):
 	}
 	ids, tokens := make([][]byte, len(leases)), make([]string, len(leases))
@@ -70,4 +71,17 @@ func (c *consumer) Extend(ctx context.Context, leases []store.Lease) (renewed []
 		err = newCall().send(ctx)
 	}
 	return renewed, err
+}
+
+// closeSpares closes the connections that were opened while a renewal was slow, and keeps one.
+func closeSpares(ctx context.Context, pool *pgxpool.Pool) {
+	if pool.Stat().IdleConns() <= 1 {
+		return
+	}
+	for i, conn := range pool.AcquireAllIdle(ctx) {
+		if i > 0 {
+			_ = conn.Conn().Close(ctx) // so the pool drops it
+		}
+		conn.Release()
+	}
 }
