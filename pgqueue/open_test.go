@@ -105,7 +105,7 @@ func TestATransactionFindsTheQueueWhateverItsSearchPath(t *testing.T) {
 }
 
 func TestWhatADumpOrAResetLeavesOpensAsAnEmptyQueue(t *testing.T) {
-	const tables = "delayqueue_format, delayqueue_queues, delayqueue_items, delayqueue_runs, delayqueue_dead, delayqueue_counts, delayqueue_receipts, delayqueue_topics"
+	const tables = "delayqueue_format, delayqueue_queues, delayqueue_items, delayqueue_runs, delayqueue_dead, delayqueue_counts, delayqueue_receipts, delayqueue_heads, delayqueue_topics"
 	for _, statement := range []string{"TRUNCATE " + tables, "DROP TABLE " + tables + " CASCADE"} {
 		t.Run(statement[:4], func(t *testing.T) {
 			w := newWorld(t)

@@ -44,14 +44,39 @@ CREATE INDEX IF NOT EXISTS delayqueue_dead_id ON delayqueue_dead (queue, id, seq
 UPDATE delayqueue_items item SET topic = run.topic FROM delayqueue_runs run
 WHERE (item.id, item.queue, item.run_state) = (run.id, run.queue, 'live') AND item.topic IS NULL;
 
--- A topic has a row while a limit applies to it, and it has runs or is short of its full
--- allowance. Only consumers lock these rows.
+-- There are six lanes: each priority has one for the items without a topic, and one for the others.
+CREATE INDEX IF NOT EXISTS delayqueue_items_lane ON delayqueue_items (queue, (2 * priority + (topic <> '')::integer), due_at, seq)
+    WHERE due_at IS NOT NULL;
+DROP INDEX IF EXISTS delayqueue_items_due;
+
+ALTER TABLE delayqueue_queues
+    ADD COLUMN IF NOT EXISTS has_heads   boolean NOT NULL DEFAULT false, -- delayqueue_heads is kept
+    ADD COLUMN IF NOT EXISTS surveyed_to bytea; -- while that is being filled, the last digest that it covers
+
+-- While a queue has consumers with limits, this has the first item of each priority of each topic.
+-- It leaves out the topics that a limit holds back, so a claim never has to pass their items.
+-- Users' transactions touch neither this table nor the next.
+CREATE TABLE IF NOT EXISTS delayqueue_heads (
+    due_at   bigint NOT NULL,
+    seq      bigint NOT NULL,
+    priority smallint NOT NULL,
+    queue    text COLLATE "C" NOT NULL,
+    digest   bytea NOT NULL,
+    PRIMARY KEY (digest, queue, priority)
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, vacuum_index_cleanup = on, vacuum_truncate = off);
+-- The condition always holds. It keeps a look-up by digest from choosing this index.
+CREATE INDEX IF NOT EXISTS delayqueue_heads_due ON delayqueue_heads (queue, priority, due_at, seq) WHERE seq > 0;
+
+-- A topic has a row while it is short of its full allowance under a limit on its rate.
 CREATE TABLE IF NOT EXISTS delayqueue_topics (
     refills_at bigint NOT NULL, -- when the allowance is full again
+    opens_at   bigint,          -- while the allowance is used up: when the topic may start again
     queue      text COLLATE "C" NOT NULL,
     digest     bytea NOT NULL,
-    PRIMARY KEY (queue, digest)
+    PRIMARY KEY (digest, queue)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
+CREATE INDEX IF NOT EXISTS delayqueue_topics_resting ON delayqueue_topics (queue, opens_at) WHERE opens_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS delayqueue_topics_refilling ON delayqueue_topics (queue, refills_at) WHERE opens_at IS NULL;
 
 ALTER TABLE delayqueue_counts
     -- The transaction that added the row.
@@ -62,6 +87,8 @@ ALTER TABLE delayqueue_counts
     -- The earliest due time that the write made ready to claim. With xid, it tells a consumer
     -- how far back anything has appeared since its last look, however late that committed.
     ADD COLUMN IF NOT EXISTS soonest bigint,
+    -- The digests of the topics whose rows in delayqueue_heads the write may have outdated.
+    ADD COLUMN IF NOT EXISTS stirred bytea[],
     -- Under MaxPending, the sum of pending over the rows of a user's transaction up to this one.
     ADD COLUMN IF NOT EXISTS pending_so_far bigint;
 UPDATE delayqueue_counts

@@ -45,7 +45,7 @@ func (s *Store) applyAlone(ctx context.Context, number uint64, w *store.Write) (
 	if w.Kind == store.Requeue {
 		return s.requeue(ctx, number, letterSeq(w.Item.ID))
 	}
-	given := args{"paused": w.Kind == store.Pause, "letter": letterSeq(w.Item.ID)}
+	given := args{"is_clear": true, "paused": w.Kind == store.Pause, "letter": letterSeq(w.Item.ID)}
 	c := s.writeCall(number, given).admit(false)
 	switch w.Kind {
 	case store.DeleteDead:
@@ -56,7 +56,8 @@ func (s *Store) applyAlone(ctx context.Context, number uint64, w *store.Write) (
 	case store.Clear:
 		var leftAny bool
 		var held [][]byte
-		err = c.add(statement{name: "close gate"}, nil).add(statement{name: "clear"}, into(&result.Removed, &leftAny)).send(ctx)
+		err = c.add(statement{name: "close gate"}, nil).add(statement{name: "lock topics"}, nil).add(statement{name: "drop heads"}, nil).
+			add(statement{name: "clear"}, into(&result.Removed, &leftAny)).send(ctx)
 		if err == nil && leftAny {
 			err = s.query(ctx, "held ids", given, into(&held))
 		}

@@ -23,6 +23,8 @@ type consumer struct {
 	latest      atomic.Uint64 // the number of the latest request
 	serverClock atomic.Pointer[clockReading]
 
+	wasSurveyed atomic.Bool // at the latest exchange, delayqueue_heads covered all topics
+
 	outcomes habit // chooses the short cut for an exchange
 }
 
@@ -54,6 +56,7 @@ type exchange struct {
 	states     []record.State
 	claims     []numberedItem
 	isWithheld bool
+	isBehind   bool     // delayqueue_heads is not up to date yet
 	held       [][]byte // some due ids that were locked, each after four bytes that name its holder
 }
 
@@ -143,14 +146,35 @@ func (e *exchange) send(ctx context.Context) error {
 	if settles && e.settings.MaxDead > 0 && slices.ContainsFunc(e.changes.groups, mayBury) {
 		c.add(statement{name: "lock letters"}, nil).add(statement{name: "trim letters"}, into(&e.answer.LettersDeleted))
 	}
-	if request.Number == 1 {
-		c.add(statement{name: "register"}, nil)
-	}
-	c.add(statement{"claim", variant{Signs: !settles}}, e.scanClaim)
+	e.prepareClaim(c)
+	c.add(statement{"claim", variant{Signs: !settles, HasLimits: e.settings.Limits.Any()}}, e.scanClaim)
 	return e.turns.send(ctx, c, func(w wish) bool {
 		return e.bytes <= largestMessage && (w.purpose == toClaim && request.Wanted > 0 ||
 			w.purpose == toSettle && slices.ContainsFunc(e.changes.groups, func(g group) bool { return g.id == w.id }))
 	})
+}
+
+// prepareClaim adds the statements that register a new consumer, and that bring the heads of
+// topics up to date. A consumer with limits insists on heads. One without drops them only as it
+// starts, so the two can overlap in a deploy.
+func (e *exchange) prepareClaim(c *call) {
+	hasLimits, isFirst := e.settings.Limits.Any(), e.request.Number == 1
+	if hasLimits || isFirst {
+		c.add(statement{name: "lock topics"}, nil)
+	}
+	if isFirst || hasLimits && !e.wasSurveyed.Load() {
+		c.args["is_clear"] = false
+		c.add(statement{name: "register"}, nil).add(statement{name: map[bool]string{true: "survey", false: "drop heads"}[hasLimits]}, nil)
+	}
+	if hasLimits {
+		c.add(statement{"fold", variant{HasLimits: true}}, func(row pgx.Row) error {
+			var isSurveyed bool
+			err := row.Scan(&e.isBehind, &isSurveyed)
+			e.wasSurveyed.Store(isSurveyed)
+			e.isBehind = e.isBehind || !isSurveyed
+			return err
+		})
+	}
 }
 
 // describeChanges returns what the statement "settle" needs.
@@ -241,6 +265,9 @@ func (e *exchange) noteClaims() {
 	}
 	if len(a.Claims) > 0 && !e.wasApplied { // the statement did not see its own leases
 		a.NextLapse = sooner(a.LeaseNow.Add(time.Duration(store.Micros(e.settings.Lease))*time.Microsecond), a.NextLapse)
+	}
+	if e.isBehind {
+		a.NextDue = a.Now
 	}
 	for _, held := range e.held {
 		// Looking again soon shows sooner whether the id goes from one transaction to the next.

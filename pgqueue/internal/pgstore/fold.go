@@ -32,7 +32,8 @@ func (s *Store) foldSoon() {
 		ctx, cancel := context.WithTimeout(context.Background(), foldTimeout)
 		defer cancel()
 		began := time.Now()
-		_ = s.query(ctx, "fold", nil, nil) // the sums are right without it
+		c := s.newCall(args{"clock": s.now().micros}, variant{}).add(statement{name: "try to lock topics"}, nil)
+		_ = c.add(statement{name: "fold"}, nil).sendOn(ctx, s.Pool) // the sums are right without it
 
 		// While an old transaction blocks vacuum, each fold scans the rows that earlier ones
 		// deleted. Pausing afterwards keeps that to a small share of the server's time.

@@ -48,10 +48,10 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 // parameters has the names of the parameters of each type. Every use gets a cast, because in
 // some of pgx's modes the server sees only a literal.
 var parameters = map[string]string{
-	"boolean": "true is_large paused is_repeat is_from_now",
+	"boolean": "true is_large paused is_repeat is_from_now is_clear",
 	"bigint": "clock time planned_at resumes_at attempt timeout_ns number refused_from letter max_pending max_dead pending_so_far poll lease default_timeout " +
-		"suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
-	"integer": "priority state operations most_added most_removed most_trimmed wanted suspects_wanted size max_bytes largest_reply",
+		"every slack suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
+	"integer": "priority state operations most_added most_removed most_trimmed most_topics topic_slots wanted suspects_wanted size max_bytes largest_reply",
 	"text":    "queue rule channel sender token run_state longest_wait longest_hold",
 	"bytea":   "id topic value last_error expected first_id last_id",
 
@@ -88,9 +88,10 @@ type variant struct {
 	Deletes    bool // the id's row
 	Empties    bool // the pending item out of the id's row
 
-	Limited  bool // by MaxPending
-	InOrder  bool // if one write is blocked, none may be made
-	Requeues bool
+	HasLimits bool // the consumer has limits on each topic
+	Limited   bool // by MaxPending
+	InOrder   bool // if one write is blocked, none may be made
+	Requeues  bool
 }
 
 // Guarded reports whether a write has a condition for all its changes.

@@ -80,6 +80,7 @@ func New(config Config, settings store.Settings) *Store {
 		"max_pending": settings.MaxPending, "max_dead": settings.MaxDead, "poll": store.Micros(settings.PollInterval),
 		"lease": store.Micros(settings.Lease), "default_timeout": store.Micros(settings.Timeout),
 		"max_bytes": store.MaxBytes, "most_trimmed": store.MaxTrimmed, "largest_reply": largestMessage,
+		"topic_slots": settings.Limits.Concurrency, "every": settings.Limits.Every, "slack": settings.Limits.Slack, "most_topics": store.MaxTopics,
 	}
 	s.turns = newTurns(s)
 	s.changes.expected, s.changes.latest = onlyPending, onlyPending

@@ -103,7 +103,7 @@ func (b *idWrites) makeUsual(ctx context.Context, all []int) (rest []int, err er
 // sendUsual tries the short cut for a request that has no outcomes but plain successes.
 func (e *exchange) sendUsual(ctx context.Context) error {
 	from, op := e.outcomes.guess(), record.Op{Kind: record.Succeed, Number: 1}
-	if from != onlyLive && from != onlyCompleted || e.isRepeat || !e.request.TakeBackUpTo.IsZero() || e.turns.isOffered() ||
+	if from != onlyLive && from != onlyCompleted || e.isRepeat || !e.request.TakeBackUpTo.IsZero() || e.turns.isOffered() || e.settings.Limits.Any() ||
 		e.bytes > largestMessage { // a client that froze halfway through a long request would keep the gate
 		return nil
 	}

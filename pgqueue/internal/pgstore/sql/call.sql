@@ -8,6 +8,12 @@
 {{define "is paused"}}EXISTS (SELECT FROM @queues WHERE queue = $queue AND paused){{end}}
 {{define "room"}}(SELECT $max_pending - coalesce(sum(pending), 0) FROM @counts WHERE queue = $queue){{end}}
 
+-- A row's lane in the index by due time. From -2 to 3, the odd ones have the items with a topic.
+{{define "lane"}}(2 * priority + (topic <> '')::integer){{end}}
+
+-- An aggregate of a column of topics, for the column stirred of @counts. See limits.sql.
+{{define "digests"}}array_agg(sha256({{.}})) FILTER (WHERE {{.}} <> ''){{end}}
+
 -- The highest sequence number in the tables.
 {{define "highest"}}(SELECT seq FROM @counts WHERE seq IS NOT NULL ORDER BY seq DESC LIMIT 1){{end}}
 
@@ -81,13 +87,6 @@ CASE WHEN soonest IS NULL THEN NULL
      WHEN $clock IS NOT NULL OR soonest - {{template "server time"}} < 2 * 5000000
        OR soonest - {{template "server time"}} < 2 * (SELECT longest_poll FROM @queues WHERE queue = $queue)
      THEN pg_notify($channel, soonest::text) END
-{{end}}
-
--- Merges the queue's counts into one row, unless another process is at it.
-{{define "fold"}}
-WITH folded AS (DELETE FROM @counts WHERE queue = $queue AND (SELECT pg_try_advisory_xact_lock($fold_lock)) RETURNING *)
-INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
-SELECT $queue, max(seq), min(soonest) {{range totals}}, sum({{.}}){{end}} FROM folded HAVING count(*) > 0
 {{end}}
 
 -- These two wait in line for an id, even one whose row is not committed yet, and leave it

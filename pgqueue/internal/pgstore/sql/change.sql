@@ -15,12 +15,12 @@
 {{define "drawn"}}drawn AS MATERIALIZED (SELECT ARRAY(SELECT nextval(@seq_name) FROM generate_series(1, $operations)) AS numbers){{end}}
 
 -- Makes the table "next" from "found", whose column "effects" is where the id's are in $effects.
--- It has the new row of each id that changes.
+-- It has the new row of each id that changes. old_topic is that of the run that ends, or else of the row.
 {{define "next"}}
 {{if .Draws}}{{template "drawn"}},{{end}}
 effective AS NOT MATERIALIZED (SELECT *, effects + state * {{effectSize}} AS effect FROM found WHERE state >= 0),
 next AS MATERIALIZED (
-    SELECT id, effect, {{effect "action"}} AS action, ({{runNames}})[{{effect "run"}}] AS run_state,
+    SELECT id, effect, old_topic, {{effect "action"}} AS action, ({{runNames}})[{{effect "run"}}] AS run_state,
         CASE WHEN {{effect "run"}} > 0 THEN token END AS token,
         CASE {{if .Draws}}WHEN time_of > base THEN $times[time_of] + $from_now[time_of]::integer * {{template "now"}}{{end}}
              WHEN source IN ({{stored}}, {{written}}) THEN due_at {{if .Fails}}WHEN source = {{claimed}} THEN run_due_at{{end}} END AS due_at,
@@ -64,8 +64,9 @@ updated AS (
     SET (token, run_state, {{itemColumns}}) = (excluded.token, excluded.run_state, {{excludedItem}})
 ),
 counted AS (
-    INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
-    SELECT $queue, {{if .Draws}}(SELECT numbers FROM drawn)[$operations]{{else}}NULL{{end}}, min(due_at) FILTER (WHERE token IS NULL)
+    INSERT INTO @counts (queue, seq, soonest, stirred, {{totalColumns}})
+    SELECT $queue, {{if .Draws}}(SELECT numbers FROM drawn)[$operations]{{else}}NULL{{end}}, min(due_at) FILTER (WHERE token IS NULL),
+        {{template "digests" "old_topic"}} || {{template "digests" "nullif(topic, old_topic)"}}
         {{range totals}}, sum({{effect .}}){{end}}
     FROM next HAVING count(*) > 0
     RETURNING soonest
@@ -78,7 +79,7 @@ counted AS (
 WITH
 {{if .Limited}}room AS MATERIALIZED (SELECT {{template "room"}} AS ids),{{end}}
 found AS MATERIALIZED (
-    SELECT change.id, base, token, {{itemColumns}},
+    SELECT change.id, base, token, {{itemColumns}}, topic AS old_topic,
         effects {{if .Limited}}+ (SELECT ids <= 0 FROM room)::integer * {{if .Compares}}2 * {{end}}{{stateCount}} * {{effectSize}}{{end}} AS effects,
         coalesce(state, (SELECT -1 FROM @items WHERE id = change.id AND queue = $queue), 0) AS state
     FROM (SELECT unnest($ids) AS id, unnest($bases) AS base, unnest($effects_of) AS effects) change
@@ -124,7 +125,7 @@ SELECT ARRAY(SELECT state FROM found),
 -- a client that froze while it sent them would keep the gate.
 {{define "settle"}}
 WITH found AS MATERIALIZED (
-    SELECT change.id, change.token, base, effects, {{itemColumns}} {{if .Fails}}{{range items}}, run_{{.}}{{end}}{{end}},
+    SELECT change.id, change.token, base, effects, {{itemColumns}}, run_topic AS old_topic {{if .Fails}}{{range items}}, run_{{.}}{{end}}{{end}},
         CASE WHEN cleared IS NOT NULL
             THEN {{template "state" "CASE WHEN cleared AND run_state IN ('live', 'replaced', 'merged') THEN 'canceled' ELSE run_state END"}}
             ELSE coalesce((SELECT -1 FROM @runs WHERE id = change.id AND queue = $queue AND token = change.token), 0)

@@ -39,8 +39,27 @@ UPDATE @receipts SET letters_deleted = (SELECT count(*) FROM deleted) WHERE send
 RETURNING letters_deleted
 {{end}}
 
--- The pending items of one priority whose ids are free.
-{{define "ready"}}@items WHERE queue = $queue AND priority = lane AND token IS NULL{{end}}
+-- The pending items of one lane whose ids are free.
+{{define "ready"}}@items WHERE queue = $queue AND {{template "lane"}} = {{.}} AND token IS NULL{{end}}
+
+{{define "is suspect"}}(lost_leases > 0 AND lost_leases = $suspect_at){{end}}
+
+-- Makes the table "due", which has the due items in the order in which they start. It reads only as many as are used.
+{{define "due"}}
+generate_series(1, -1, -1) level, LATERAL (
+    ({{template "due in lane" "2 * level"}}) UNION ALL ({{template "due in lane" "2 * level + 1"}}) ORDER BY due_at, seq
+) due
+{{end}}
+{{define "due in lane"}}
+SELECT ctid AS place, xmin AS version, due_at, seq FROM {{template "ready" .}} AND due_at <= {{template "now"}} ORDER BY due_at, seq
+{{end}}
+
+-- Makes the table "item" from a row of "due", unless another transaction holds that or has changed it.
+{{define "locked item"}}
+LATERAL (
+    SELECT id, {{itemColumns}}, {{template "bytes"}} AS bytes FROM @items WHERE ctid = due.place AND xmin = due.version FOR UPDATE SKIP LOCKED
+) item
+{{end}}
 
 -- Moves the items of the table "picked" into runs, if the table "summary" has a row with their ids.
 -- Each leaves its topic in its row, for filters. A series leaves all its contents, which a user's transaction can amend.
@@ -70,17 +89,16 @@ coalesce(priority, 0), coalesce(timeout_ns, 0), topic, value, rule, planned_at, 
 -- The server sends the reply before it commits. One that outgrew the socket's buffers would
 -- let a frozen client keep its locks. So large claims are withheld, for "claims" to read.
 {{define "claim"}}
-WITH queue AS MATERIALIZED (SELECT {{template "is paused"}} AS is_paused),
+WITH queue AS MATERIALIZED (
+    SELECT {{template "is paused"}} {{if .HasLimits}}OR NOT {{template "is surveyed"}}{{end}} AS is_paused
+),
+{{if .HasLimits}}{{template "allowed"}},{{end}}
 -- These frames end before the current row. One that included it would read, and so lock, a row too many.
 chosen AS (
     SELECT * FROM (
-        SELECT due.*, count(*) FILTER (WHERE is_suspect) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS suspects_before
-        FROM generate_series(1, -1, -1) lane, LATERAL (
-            SELECT id, {{itemColumns}}, lost_leases > 0 AND lost_leases = $suspect_at AS is_suspect,
-                {{template "bytes"}} AS bytes
-            FROM {{template "ready"}} AND due_at <= {{template "now"}}
-            ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
-        ) due
+        SELECT item.*, {{template "is suspect"}} AS is_suspect,
+            count(*) FILTER (WHERE {{template "is suspect"}}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS suspects_before
+        FROM {{if .HasLimits}}allowed due{{else}}{{template "due"}}{{end}}, {{template "locked item"}}
     ) due
     WHERE NOT is_suspect OR suspects_before < $suspects_wanted
     LIMIT (SELECT CASE WHEN is_paused THEN 0 ELSE $wanted END FROM queue)
@@ -91,30 +109,40 @@ picked AS MATERIALIZED (
 ),
 summary AS MATERIALIZED (
     SELECT coalesce(array_agg(id), '{}') AS ids, coalesce(sum(bytes), 0) AS bytes,
-        count(*) < $wanted AND coalesce(sum(bytes), 0) < $max_bytes AS saw_all,
+        count(*) < $wanted AND coalesce(sum(bytes), 0) < $max_bytes {{if .HasLimits}}AND NOT EXISTS (SELECT FROM looked){{end}} AS saw_all,
         count(*) FILTER (WHERE suspects_before > $suspects_wanted) > 0 AS passed_suspect
     FROM picked
 ),
 {{template "start runs"}},
-counted AS (INSERT INTO @counts (queue, pending) SELECT $queue, -cardinality(ids) FROM summary WHERE ids <> '{}'),
+{{if .HasLimits}}{{template "spent"}},{{end}}
+counted AS (
+    INSERT INTO @counts (queue, pending, stirred)
+    SELECT $queue, -cardinality(ids), stirred
+    FROM summary, (SELECT {{if .HasLimits}}array_agg(digest) FROM looked{{else}}NULL::bytea[]{{end}}) topics (stirred)
+    WHERE ids <> '{}' OR stirred IS NOT NULL
+),
 -- An idle exchange writes nothing. A repeat always does, to shut out a first try that is still on its way.
 {{if .Signs}}reply AS (SELECT '{}'::text AS content FROM summary WHERE ids <> '{}' OR $is_repeat), {{template "sign"}},{{end}}
 -- A few of the due items that had to be left, although there was room for them. A row's xmax is
 -- the latest transaction to have locked it.
 left_behind AS MATERIALIZED (
-    SELECT due.* FROM generate_series(1, -1, -1) lane, LATERAL (
-        SELECT xidsend(xmax) || id AS holder_and_id, lost_leases > 0 AND lost_leases = $suspect_at AS is_suspect
-        FROM {{template "ready"}} AND due_at <= {{template "now"}} AND id <> ALL ((SELECT ids FROM summary)::bytea[])
-        ORDER BY due_at, seq
+    SELECT xidsend(holder) || id AS holder_and_id, {{template "is suspect"}} AS is_suspect FROM (
+        SELECT due.* FROM generate_series(3, -2, -1) lane, LATERAL (
+            SELECT xmax AS holder, id, lost_leases FROM {{template "ready" "lane"}} AND due_at <= {{template "now"}} ORDER BY due_at, seq
+        ) due
+        {{if .HasLimits}}
+        WHERE lane % 2 = 0 UNION ALL
+        SELECT due.* FROM {{template "due heads"}}, LATERAL (SELECT xmax, id, lost_leases FROM {{template "due behind head"}} ORDER BY due_at, seq) due
+        {{end}}
     ) due
-    WHERE (SELECT saw_all AND NOT is_paused FROM summary, queue) LIMIT 8
+    WHERE (SELECT saw_all AND NOT is_paused FROM summary, queue) AND id <> ALL ((SELECT ids FROM summary)::bytea[]) LIMIT 8
 ),
 answer AS MATERIALIZED (
     SELECT {{template "now"}} AS now, {{template "server time"}} AS lease_now,
-        CASE WHEN is_paused THEN NULL WHEN NOT saw_all THEN {{template "now"}} ELSE (
-            SELECT min(due_at) FROM generate_series(-1, 1) lane, LATERAL (
-                SELECT due_at FROM {{template "ready"}} AND due_at > {{template "now"}} ORDER BY due_at LIMIT 1
-            ) head)
+        CASE WHEN is_paused THEN NULL WHEN NOT saw_all THEN {{template "now"}} ELSE least((
+            SELECT min(due_at) FROM generate_series(-2, 3, {{if .HasLimits}}2{{else}}1{{end}}) lane, LATERAL (
+                SELECT due_at FROM {{template "ready" "lane"}} AND due_at > {{template "now"}} ORDER BY due_at LIMIT 1
+            ) head) {{if .HasLimits}}, {{template "next start of a topic"}}{{end}})
         END AS next_due,
         (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND lease_ends_at > $lapsed_by
          ORDER BY lease_ends_at LIMIT 1) AS next_lapse,
@@ -125,6 +153,7 @@ answer AS MATERIALIZED (
 SELECT {{template "claim columns"}}, answer.*,
     CASE WHEN coalesce(bytes_so_far = bytes, true) THEN ARRAY(SELECT holder_and_id FROM left_behind WHERE NOT is_suspect) END
 FROM answer LEFT JOIN picked ON NOT is_withheld
+{{if .HasLimits}}WHERE {{template "announce to other consumers" .}}{{end}}
 {{end}}
 
 -- Returns those claims of one exchange that still stand.

@@ -41,10 +41,10 @@ WITH page AS MATERIALIZED (
     {{if .ByPrefix}}
     SELECT id, {{itemColumns}} FROM @items WHERE queue = $queue AND {{template "with prefix"}} AND seq <= $newest ORDER BY id LIMIT $size
     {{else}}
-    SELECT head.* FROM generate_series(-1, 1) lane, LATERAL (
+    SELECT head.* FROM generate_series({{if .ByTopic}}-1, 1{{else}}-2, 3{{end}}) lane, LATERAL (
         SELECT id, {{itemColumns}} FROM @items
-        WHERE queue = $queue AND priority = lane AND (due_at, seq) > ($after_due, $after_seq) AND seq <= $newest
-            AND {{if .ByTopic}}{{template "in topic"}}{{else}}due_at IS NOT NULL{{end}}
+        WHERE queue = $queue AND (due_at, seq) > ($after_due, $after_seq) AND seq <= $newest
+            AND {{if .ByTopic}}{{template "in topic"}} AND priority{{else}}due_at IS NOT NULL AND {{template "lane"}}{{end}} = lane
         ORDER BY due_at, seq LIMIT $size
     ) head ORDER BY due_at, seq LIMIT $size
     {{end}}
@@ -88,8 +88,8 @@ SELECT id, {{itemColumns}}, died_at, reason FROM {{template "within size"}}
 
 {{define "state of queue"}}
 SELECT totals.*, runs.*, {{template "is paused"}}, (
-    SELECT greatest({{template "now"}} - min(due_at), 0) FROM generate_series(-1, 1) lane, LATERAL (
-        SELECT due_at FROM @items WHERE queue = $queue AND priority = lane AND due_at IS NOT NULL ORDER BY due_at LIMIT 1
+    SELECT greatest({{template "now"}} - min(due_at), 0) FROM generate_series(-2, 3) lane, LATERAL (
+        SELECT due_at FROM @items WHERE queue = $queue AND {{template "lane"}} = lane AND due_at IS NOT NULL ORDER BY due_at LIMIT 1
     ) head)
 FROM (SELECT count(*) {{range totals}}, coalesce(sum({{.}}), 0)::bigint{{end}} FROM @counts WHERE queue = $queue) totals,
     (SELECT count(*), count(*) FILTER (WHERE overruns_at <= {{template "now"}}) FROM {{template "running runs"}}) runs

@@ -47,7 +47,7 @@ changed AS (
     SET (run_state, {{itemColumns}}) = (nullif($run_state, '')
         {{range items}}, {{if and $.KeepsPlace (eq . "seq")}}item{{else}}excluded{{end}}.{{.}}{{end}})
     WHERE (SELECT {{template "state" "run_state"}} FROM (SELECT item.due_at, item.run_state) item) = $state
-    RETURNING CASE WHEN xmax = 0 THEN $totals_if_new ELSE $totals END AS totals -- only a new row has no locker
+    RETURNING CASE WHEN xmax = 0 THEN $totals_if_new ELSE $totals END AS totals, topic -- only a new row has no locker
     {{else}}
         {{if .Deletes}}DELETE FROM @items{{else}}UPDATE @items SET run_state = nullif($run_state, '')
             {{if .Draws}}, (due_at, seq) = (SELECT soonest, number FROM drawn){{end}}
@@ -56,11 +56,11 @@ changed AS (
             {{else if .Series}}, (attempt, lost_leases, planned_at) = (1, 0, $planned_at){{end}}
         {{end}}
     WHERE {{template "own row"}} AND {{template "state" "run_state"}} = $state AND (SELECT {{template "is large"}}) = $is_large
-    RETURNING $totals AS totals
+    RETURNING $totals AS totals, topic
     {{end}}
 )
-INSERT INTO @counts (queue, seq, soonest, pending_so_far, {{totalColumns}})
-SELECT $queue, {{if .Draws}}number, soonest{{else}}nextval(@seq_name), NULL{{end}},
+INSERT INTO @counts (queue, stirred, seq, soonest, pending_so_far, {{totalColumns}})
+SELECT $queue, CASE WHEN topic <> '' THEN ARRAY[sha256(topic)] END, {{if .Draws}}number, soonest{{else}}nextval(@seq_name), NULL{{end}},
     $pending_so_far + totals[1] {{range $i, $_ := totals}}, totals[{{$i}} + 1]{{end}}
 FROM changed {{if .Draws}}, drawn{{end}} WHERE {{template "format is known"}}
 RETURNING true, {{if .Draws}}({{template "announce"}})::text{{else}}NULL{{end}}

@@ -13,7 +13,10 @@ NOT EXISTS (SELECT FROM @receipts WHERE sender = $sender AND number >= $refused_
 -- Stores all the items and returns a row, if all their ids are new. With Replaces it does so if
 -- all are pending, and none has a run or is locked.
 {{define "put"}}
-WITH added AS (
+WITH {{if .Replaces}}old AS MATERIALIZED (
+    SELECT topic FROM @items WHERE id = ANY ($ids) AND queue = $queue AND token IS NULL FOR UPDATE SKIP LOCKED
+),{{end}}
+added AS (
     INSERT INTO @items (queue, id, {{itemColumns}})
     SELECT $queue, unnest($ids), unnest($times) + unnest($from_now)::integer * {{template "now"}}, nextval(@seq_name),
         unnest($all_attempt), 0 {{range contents}}, unnest($all_{{.}}){{end}},
@@ -21,17 +24,17 @@ WITH added AS (
         {{else}}NULL, NULL, NULL, NULL{{end}}
     WHERE {{template "is admitted" .}}
     {{if .Replaces}}
-        AND cardinality($ids) = cardinality(ARRAY(
-            SELECT 1 FROM @items WHERE id = ANY ($ids) AND queue = $queue AND token IS NULL FOR UPDATE SKIP LOCKED))
+        AND cardinality($ids) = (SELECT count(*) FROM old)
     ON CONFLICT (id, queue) DO UPDATE SET ({{itemColumns}}) = ({{excludedItem}})
     {{else}}
         AND NOT EXISTS (SELECT FROM @items WHERE id = ANY ($ids) AND queue = $queue)
         {{if .Limited}}AND {{template "room"}} >= cardinality($ids){{end}} AND {{template "shorten waits"}}
     {{end}}
-    RETURNING seq, due_at
+    RETURNING seq, due_at, topic
 )
-INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
-SELECT $queue, max(seq), min(due_at) {{template "totals times" "count(*)"}} FROM added HAVING count(*) > 0
+INSERT INTO @counts (queue, seq, soonest, stirred, {{totalColumns}})
+SELECT $queue, max(seq), min(due_at), {{template "digests" "topic"}} {{if .Replaces}}|| (SELECT {{template "digests" "topic"}} FROM old){{end}}
+    {{template "totals times" "count(*)"}} FROM added HAVING count(*) > 0
 RETURNING true, {{template "announce"}}, set_config('lock_timeout', '0', true)
 {{end}}
 
@@ -47,24 +50,21 @@ changed AS (
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM @items WHERE id = ANY ($ids) AND queue = $queue AND token IS NULL AND {{template "is admitted" .}}
         FOR UPDATE SKIP LOCKED))
-    RETURNING id {{if .Draws}}, seq, due_at{{end}}
+    RETURNING id, topic {{if .Draws}}, seq, due_at{{end}}
 )
-INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
-SELECT $queue, {{if .Draws}}max(seq), min(due_at){{else}}NULL, NULL{{end}} {{template "totals times" "count(*)"}}
+INSERT INTO @counts (queue, stirred, seq, soonest, {{totalColumns}})
+SELECT $queue, {{template "digests" "topic"}}, {{if .Draws}}max(seq), min(due_at){{else}}NULL, NULL{{end}} {{template "totals times" "count(*)"}}
 FROM changed HAVING count(*) > 0
 RETURNING ARRAY(SELECT array_position($ids, id) - 1 FROM changed), {{if .Draws}}{{template "announce"}}{{else}}NULL{{end}}
 {{end}}
 
--- A whole exchange. It ends runs whose ids are all in the state $state and so leave no row. It claims
+-- A whole exchange of a consumer without limits. It ends runs whose ids are all in the state $state and so leave no row. It claims
 -- items, if none of them has lost a lease and they are not too many bytes. Otherwise it changes nothing
 -- and returns no row. Its rows are those of "claim" in consume.sql, but next_due does not leave
 -- out what was passed over.
 {{define "cycle"}}
 WITH picked AS MATERIALIZED (
-    SELECT due.* FROM generate_series(1, -1, -1) lane, LATERAL (
-        SELECT id, {{itemColumns}}, {{template "bytes"}} AS bytes FROM {{template "ready"}} AND due_at <= {{template "now"}}
-        ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
-    ) due
+    SELECT item.* FROM {{template "due"}}, {{template "locked item"}}
     WHERE NOT {{template "is paused"}} LIMIT $wanted
 ),
 summary AS MATERIALIZED (
@@ -78,12 +78,13 @@ summary AS MATERIALIZED (
 {{if .Settles}}
 freed AS (DELETE FROM @items WHERE id = ANY ($ids) AND queue = $queue AND EXISTS (SELECT FROM summary)),
 -- This may wait for a renewal. Both lock the runs in the order of their ids.
-ended AS (DELETE FROM @runs WHERE id = ANY ($ids) AND queue = $queue AND EXISTS (SELECT FROM summary)),
+ended AS (DELETE FROM @runs WHERE id = ANY ($ids) AND queue = $queue AND EXISTS (SELECT FROM summary) RETURNING topic),
 {{end}}
 {{template "start runs"}},
 counted AS (
-    INSERT INTO @counts (queue, {{totalColumns}})
-    SELECT $queue, -cardinality(ids) {{range $i, $_ := totals}}{{if $i}},{{else}}+{{end}} $totals[{{$i}} + 1] * cardinality($ids){{end}}
+    INSERT INTO @counts (queue, stirred, {{totalColumns}})
+    SELECT $queue, {{if .Settles}}(SELECT {{template "digests" "topic"}} FROM ended){{else}}NULL{{end}},
+        -cardinality(ids) {{range $i, $_ := totals}}{{if $i}},{{else}}+{{end}} $totals[{{$i}} + 1] * cardinality($ids){{end}}
     FROM summary WHERE {{.Settles}} OR ids <> '{}'
 ),
 reply AS (SELECT array_fill($state, ARRAY[cardinality($ids)])::text AS content FROM summary WHERE {{.Settles}} OR ids <> '{}'),
@@ -91,8 +92,8 @@ reply AS (SELECT array_fill($state, ARRAY[cardinality($ids)])::text AS content F
 answer AS MATERIALIZED (
     SELECT {{template "now"}} AS now, {{template "server time"}} AS lease_now,
         CASE WHEN cardinality(ids) = $wanted AND $wanted > 0 THEN {{template "now"}} WHEN NOT {{template "is paused"}} THEN (
-            SELECT min(due_at) FROM generate_series(-1, 1) lane, LATERAL (
-                SELECT due_at FROM {{template "ready"}} AND due_at IS NOT NULL AND id <> ALL (ids) ORDER BY due_at LIMIT 1
+            SELECT min(due_at) FROM generate_series(-2, 3) lane, LATERAL (
+                SELECT due_at FROM {{template "ready" "lane"}} AND due_at IS NOT NULL AND id <> ALL (ids) ORDER BY due_at LIMIT 1
             ) head)
         END AS next_due,
         (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND id <> ALL ($ids)
