@@ -30,6 +30,7 @@ func (s contractStore) Open(o durable.Options[string]) (contract.Queue, error) {
 		OnError: o.OnError, OnDead: o.OnDead, Codec: o.Codec, Lease: o.Lease, MaxLostLeases: o.MaxLostLeases,
 		PollInterval: o.PollInterval, ShutdownGrace: o.ShutdownGrace, MaxLateness: o.MaxLateness,
 		MaxValueSize: o.MaxValueSize, MaxDead: o.MaxDead, Logger: o.Logger,
+		ConcurrencyPerTopic: o.ConcurrencyPerTopic, RatePerTopic: o.RatePerTopic,
 	})
 }
 

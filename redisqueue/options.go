@@ -23,40 +23,44 @@ type Options[T any] struct {
 	Prefix string
 
 	// Each of these means what the field of the same name in [durable.Options] does.
-	Concurrency   int
-	MaxPending    int
-	Timeout       time.Duration
-	Retry         delayqueue.RetryPolicy
-	OnError       func(item delayqueue.Item[T], err error)
-	OnDead        func(item delayqueue.Item[T], err error)
-	Codec         Codec[T]
-	Lease         time.Duration
-	MaxLostLeases int
-	PollInterval  time.Duration
-	ShutdownGrace time.Duration
-	MaxLateness   time.Duration
-	MaxValueSize  int
-	MaxDead       int
-	Logger        *slog.Logger
+	Concurrency         int
+	ConcurrencyPerTopic int
+	RatePerTopic        delayqueue.Rate
+	MaxPending          int
+	Timeout             time.Duration
+	Retry               delayqueue.RetryPolicy
+	OnError             func(item delayqueue.Item[T], err error)
+	OnDead              func(item delayqueue.Item[T], err error)
+	Codec               Codec[T]
+	Lease               time.Duration
+	MaxLostLeases       int
+	PollInterval        time.Duration
+	ShutdownGrace       time.Duration
+	MaxLateness         time.Duration
+	MaxValueSize        int
+	MaxDead             int
+	Logger              *slog.Logger
 }
 
 func (o *Options[T]) forEngine() *durable.Options[T] {
 	return &durable.Options[T]{
-		Concurrency:   o.Concurrency,
-		MaxPending:    o.MaxPending,
-		Timeout:       o.Timeout,
-		Retry:         o.Retry,
-		OnError:       o.OnError,
-		OnDead:        o.OnDead,
-		Codec:         o.Codec,
-		Lease:         o.Lease,
-		MaxLostLeases: o.MaxLostLeases,
-		PollInterval:  o.PollInterval,
-		ShutdownGrace: o.ShutdownGrace,
-		MaxLateness:   o.MaxLateness,
-		MaxValueSize:  o.MaxValueSize,
-		MaxDead:       o.MaxDead,
-		Logger:        o.Logger,
+		Concurrency:         o.Concurrency,
+		ConcurrencyPerTopic: o.ConcurrencyPerTopic,
+		RatePerTopic:        o.RatePerTopic,
+		MaxPending:          o.MaxPending,
+		Timeout:             o.Timeout,
+		Retry:               o.Retry,
+		OnError:             o.OnError,
+		OnDead:              o.OnDead,
+		Codec:               o.Codec,
+		Lease:               o.Lease,
+		MaxLostLeases:       o.MaxLostLeases,
+		PollInterval:        o.PollInterval,
+		ShutdownGrace:       o.ShutdownGrace,
+		MaxLateness:         o.MaxLateness,
+		MaxValueSize:        o.MaxValueSize,
+		MaxDead:             o.MaxDead,
+		Logger:              o.Logger,
 	}
 }
 

@@ -20,6 +20,7 @@
 //	sequence  the last sequence number given out
 //	cleared   sequence at the last Clear; a run with a number up to this counts as canceled
 //	paused    1 while the queue is paused
+//	limited   1 while the queue has limits on each topic, and 0 while their keys may still have entries
 //	rotate    when the receipts next age
 //	scheduled, replaced, canceled, succeeded, dead, failed, retried: the totals of Stats
 //
@@ -62,6 +63,16 @@
 // length in one byte, the topic, and the id or the letter's key. A topic of 40 bytes or more is
 // replaced by its SHA-1 in hexadecimal.
 //
+// # Limits
+//
+// A topic's key is how its members in topics start. A member of turns is that key, the priority
+// as in a record, the due time plus 2⁶³ as an unsigned integer of 8 bytes, and the item's member
+// in due:* or parked. All scores are 0. lua/turns.lua says which items have one.
+//
+// The hash slots has the topic's key for each id that is taken under a limit on concurrency. The
+// members of allowances and resting are topics' keys too. The score in allowances is when the topic has its
+// whole burst again, and that in resting is when it may next start.
+//
 // # Owners
 //
 //	0  1  l running, a running and amended, h in hooks; or running, but
@@ -90,9 +101,9 @@
 // every key that it will change before it changes one, and adds before it removes.
 //
 // A call handles at most 128 items of each kind, or 512 renewals, and takes on no more once
-// it has read 512 KiB. Two costs grow with the consumers' total Concurrency instead. The
-// scripts running.lua and where.lua list all running ids, and exchange.lua reads each item that it skips
-// because one more lost lease would kill it.
+// it has read 512 KiB. Some costs grow with the consumers' total Concurrency instead. The
+// scripts running.lua and where.lua list all running ids, and exchange.lua reads all slots, and each
+// item that it skips because one more lost lease would kill it.
 //
 // When an item becomes the first of its due:* set, or the queue is resumed, the script
 // sends the wait in microseconds to the shard channel PREFIX:{NAME}:wake.

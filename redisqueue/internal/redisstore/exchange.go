@@ -37,9 +37,10 @@ func (c *consumer) Exchange(ctx context.Context, r store.Request) (store.Answer,
 	if !r.TakeBackUpTo.IsZero() {
 		takeBackUpTo = r.TakeBackUpTo.UnixMicro()
 	}
-	args := append(make([]any, 0, 10+3*len(r.Outcomes)),
+	limits := c.settings.Limits
+	args := append(make([]any, 0, 13+3*len(r.Outcomes)),
 		c.id, r.Number, store.MaxItems, store.Micros(c.settings.Lease), store.Micros(c.settings.Timeout), c.settings.MaxDead,
-		takeBackUpTo, r.Wanted, r.SuspectAt, r.SuspectsWanted)
+		takeBackUpTo, r.Wanted, r.SuspectAt, r.SuspectsWanted, limits.Concurrency, limits.Every, limits.Slack)
 	for i := range r.Outcomes {
 		o := &r.Outcomes[i]
 		args = append(args, o.Lease.ID, o.Lease.Token, encodeOutcome(o))

@@ -25,16 +25,19 @@ const (
 	alwaysWrite = "#!lua flags=allow-oom"
 )
 
-// These define what perform.lua needs.
-var (
-	hasMemory   = "\nlocal OUT_OF_MEMORY = false\n" + effectsInLua()
-	lacksMemory = "\nlocal OUT_OF_MEMORY = true\n" + effectsInLua()
-)
+// defines returns what the scripts with perform.lua need from Go.
+func defines(isOutOfMemory, hasLimits bool) string {
+	return fmt.Sprintf("\nlocal OUT_OF_MEMORY, HAS_LIMITS = %t, %t\n%s", isOutOfMemory, hasLimits, effectsInLua())
+}
 
 var (
-	mutateScript      = assemble("#!lua"+hasMemory, "open", "quick", "read", "id", "stage", "perform", "mutate")
-	mutateAtOOMScript = assemble(alwaysWrite+lacksMemory, "open", "read", "id", "stage", "perform", "mutate")
-	exchangeScript    = assemble(alwaysWrite+hasMemory, "open", "read", "id", "stage", "perform", "owners", "exchange")
+	// mutateScripts are by whether the writer's options have limits.
+	mutateScripts = map[bool]*redis.Script{
+		false: assemble("#!lua"+defines(false, false), "open", "quick", "read", "id", "stage", "turns", "perform", "mutate"),
+		true:  assemble("#!lua"+defines(false, true), "open", "quick", "read", "id", "stage", "turns", "perform", "mutate"),
+	}
+	mutateAtOOMScript = assemble(alwaysWrite+defines(true, false), "open", "read", "id", "stage", "turns", "perform", "mutate")
+	exchangeScript    = assemble(alwaysWrite+defines(false, false), "open", "read", "id", "stage", "turns", "perform", "owners", "limits", "exchange")
 	extendScript      = assemble(alwaysWrite, "open", "read", "stage", "owners", "extend")
 	nowScript         = assemble(reads, "open", "now")
 	getScript         = assemble(reads, "open", "read", "get")

@@ -23,6 +23,7 @@ var layout = []struct{ name, kind string }{
 	{"dead", "zset"}, {"letters", "hash"},
 	{"running", "hash"}, {"leases", "zset"}, {"timeouts", "zset"}, {"amended", "hash"},
 	{"topics", "zset"}, {"dead:topics", "zset"},
+	{"turns", "zset"}, {"slots", "hash"}, {"resting", "zset"}, {"allowances", "zset"},
 }
 
 // Store is a [store.Store] on the keys of one queue. It always follows the

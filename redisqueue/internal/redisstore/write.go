@@ -29,7 +29,7 @@ const commandLen = 1 + 1 + 1 + 8 + 1 // kind, flags, lane, time, operation
 // Apply implements [store.Store].
 func (s *Store) Apply(ctx context.Context, batch store.Batch) ([]store.Result, error) {
 	args := s.argsOf(batch)
-	codes, err := s.run(ctx, mutateScript, args...).Int64Slice()
+	codes, err := s.run(ctx, mutateScripts[s.settings.Limits.Any()], args...).Int64Slice()
 	if err != nil && redis.IsOOMError(err) {
 		// Redis is out of memory. This variant of the script runs anyway, and refuses only writes
 		// that add an item. If the batch was applied before, it finds the receipt.

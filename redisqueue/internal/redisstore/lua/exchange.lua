@@ -3,8 +3,8 @@
 --
 -- ARGV: sender, call number, batch size, lease, default timeout, MaxDead or 0, the
 -- latest end of a lease to take back (0 for none), items wanted, the lost leases
--- that make a suspect (0 for none), suspects wanted, and then for each outcome
--- an id, its token and the outcome. That is the operation and, for some, a wait or the next
+-- that make a suspect (0 for none), suspects wanted, the three of limits.lua, and then for
+-- each outcome an id, its token and the outcome. That is the operation and, for some, a wait or the next
 -- planned time, the next attempt, and the error's text.
 --
 -- Returns the time, the wait until an item may be due and that until a lease
@@ -13,7 +13,7 @@
 -- of the claims, the number of letters deleted, and then the id and record of each claim.
 
 local NEXT_DUE, NEXT_LAPSE, TAKEN_BACK, PASSED_OVER, VERDICTS, TOKEN, TRIMMED = 2, 3, 4, 5, 6, 7, 8
-local FIRST_OUTCOME = 11
+local FIRST_OUTCOME = 14
 
 local sender, call, batchSize = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local defaultTimeout, maxDead = tonumber(ARGV[5]), tonumber(ARGV[6])
@@ -94,45 +94,66 @@ local function start(id, record, member, timeoutNanos)
   deliver(id, record)
 end
 
--- Claims a due member. It skips one on its last lease if the consumer wants no more of
--- those.
+-- Claims a due member, unless a limit holds it back. It skips one on its last lease if the consumer
+-- wants no more of those.
 local function consider(lane, member)
   local id, record = resolve(member)
   if id then
+    local isParked, turn, topic
+    if limits then
+      isParked, turn, topic = limits.parks(lane, member, id, record)
+    end
+    if isParked then
+      return
+    end
     local lost, timeoutHigh, timeoutLow = struct.unpack('>I4xxxxxxxxI4I4', record, LOST_AT)
     if lost > 0 and lost == suspectAt then
       if suspectsWanted == 0 then
         -- Large suspects must not use up the call and so block what is behind them.
         bytesRead, reply[PASSED_OVER] = bytesRead - #record, 1
+        if turn then
+          bringForward(lane, member, (struct.unpack('>d', record, 2)))
+          lineUp(topic, turn)
+        end
         return
       end
       suspectsWanted = suspectsWanted - 1
     end
     start(id, record, member, timeoutHigh * 4294967296 + timeoutLow)
+    if turn then
+      limits.spend(member, id, turn, topic)
+    end
   end
   stage(lane, member, false)
   wanted = wanted - 1
 end
 
+-- Returns the due members of a lane, one for each call, and then nil.
+local function dueIn(n, size)
+  local found, at, offset = {}, 0, 0
+  return function()
+    if at == #found and size > 0 then
+      typeChecked[LANES[n]] = true
+      found, at = redis.call('ZRANGE', LANES[n], '-inf', nowText, 'BYSCORE', 'LIMIT', digits(offset), digits(size)), 0
+      offset, size = offset + size, #found == size and batchSize or 0
+    end
+    at = at + 1
+    return found[at]
+  end
+end
+
 -- Reports whether it has looked at all that is due.
 local function claim()
-  for _, lane in ipairs(LANES) do
-    local offset = 0
+  for n, lane in ipairs(LANES) do
+    local nextMember = (limits and limits.dueIn or dueIn)(n, wanted)
     repeat
-      local size = offset == 0 and wanted or batchSize
-      local members = redis.call('ZRANGE', lane, '-inf', nowText, 'BYSCORE', 'LIMIT', digits(offset), digits(size))
-      typeChecked[lane] = true
-      for _, member in ipairs(members) do
-        if bytesRead >= MAX_BYTES then
-          return false
-        end
+      local member = wanted > 0 and bytesRead < MAX_BYTES and nextMember()
+      if member == false then
+        return false
+      elseif member then
         consider(lane, member)
-        if wanted == 0 then
-          return false
-        end
       end
-      offset = offset + size
-    until #members < size
+    until not member
   end
   return true
 end
@@ -142,7 +163,7 @@ local function waitFor(time)
 end
 
 local function earliestDue()
-  local at, from = math.huge, reply[PASSED_OVER] == 1 and '(' .. nowText or '-inf'
+  local at, from = limits and lowestScore(RESTING) or math.huge, reply[PASSED_OVER] == 1 and '(' .. nowText or '-inf'
   for _, lane in ipairs(LANES) do
     local first = redis.call('ZRANGE', lane, from, '+inf', 'BYSCORE', 'LIMIT', '0', '1', 'WITHSCORES')
     at = math.min(at, tonumber(first[2]) or math.huge)
@@ -168,6 +189,9 @@ reply[VERDICTS] = settleAll()
 if takeBackUpTo > 0 then
   reply[TAKEN_BACK] = takeBack()
 end
+if limits then
+  limits.open()
+end
 if buried then
   commit()
   trimLetters()
@@ -175,6 +199,9 @@ elseif next(earliest) then
   commit() -- so that what has become pending again competes for the free workers
 end
 local sawAll = wanted == 0 or paused or claim()
+if limits then
+  limits.close()
+end
 if claims > 0 or reply[VERDICTS] ~= '' then
   stageReceipt(sender, call, {reply[VERDICTS], claimed, token, reply[TRIMMED]})
 end

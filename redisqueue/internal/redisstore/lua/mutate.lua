@@ -4,7 +4,7 @@
 -- ARGV: sender, call number, MaxPending, then for each write a command (kind,
 -- flags, lane, time, operation, what it expects),
 -- an id or dead-letter key, and a record's body.
--- OUT_OF_MEMORY is set by the header that Go puts before this script.
+-- OUT_OF_MEMORY and HAS_LIMITS are set by the header that Go puts before this script.
 
 local LIMITED = 2 -- the flag below it says that the time is a delay
 
@@ -13,6 +13,12 @@ local sender, call, maxPending = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local results = receiptFor(sender, call)
 if results then
   return results
+end
+
+-- The writer's own options count too, as its items may come before the first consumer.
+if HAS_LIMITS and limited ~= '1' then
+  limited = '1'
+  stage(META, 'limited', limited)
 end
 
 local room = maxPending > 0 and maxPending - redis.call('HLEN', ITEMS) or math.huge
@@ -50,10 +56,10 @@ end
 -- Returns the number of items, negated. UNLINK frees the memory in the background, so size does not matter.
 local function clear()
   local pending = redis.call('HLEN', ITEMS)
-  for _, key in ipairs({HIGH, NORMAL, LOW, PARKED, TOPICS, OLD_RECEIPTS}) do
+  for _, key in ipairs({HIGH, NORMAL, LOW, PARKED, TOPICS, TURNS, OLD_RECEIPTS}) do
     checkType(key)
   end
-  redis.call('UNLINK', ITEMS, HIGH, NORMAL, LOW, PARKED, TOPICS)
+  redis.call('UNLINK', ITEMS, HIGH, NORMAL, LOW, PARKED, TOPICS, TURNS)
   stage(META, 'cleared', digits(sequence))
   totals[4] = pending -- the bit of canceled
   return -pending
@@ -101,5 +107,12 @@ for i = 4, #ARGV, 3 do
 end
 
 stageReceipt(sender, call, results)
+if next(stirred) then
+  commitTurns()
+  for key in pairs(stirred) do
+    lineUpFirsts(key)
+  end
+  emptyLines({})
+end
 commit()
 return results

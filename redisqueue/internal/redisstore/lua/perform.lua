@@ -1,7 +1,7 @@
 -- Stores what an operation does to an id. ../effects.go makes EFFECTS, which says what that is.
 --
 -- A pending item has a record in ITEMS and a member in its lane or, while a run owns its id,
--- in PARKED. A running item has its record in RUNNING, an entry in OWNERS and one in LEASES.
+-- in PARKED. turns.lua parks items too. A running item has its record in RUNNING, an entry in OWNERS and one in LEASES.
 -- The last two stay on while hooks run.
 
 -- These are the numbers of package record.
@@ -122,6 +122,9 @@ local function perform(op, id, owner, due, data, reason)
 
   if old then
     stage(run == NO_RUN and LANES[string.byte(old)] or PARKED, memberOf(id, old), false)
+    if limited and run == NO_RUN and stageTurn(id, old, false) then
+      stage(PARKED, memberOf(id, old), false)
+    end
     stage(ITEMS, id, false)
     pendingAdded = pendingAdded - 1
   end
@@ -134,7 +137,7 @@ local function perform(op, id, owner, due, data, reason)
       due = oldDue
     end
     record = struct.pack(HEAD, lane, due, moved == 0 and number > 0 and number or nextSequence(), lost + lostLease) .. body
-    local key = nextRun == NO_RUN and LANES[lane] or PARKED
+    local key = (nextRun ~= NO_RUN or limited == '1' and stageTurn(id, record, '0')) and PARKED or LANES[lane]
     stage(ITEMS, id, record)
     stage(key, memberOf(id, record), digits(due))
     if key ~= PARKED and due < (earliest[key] or math.huge) then

@@ -18,19 +18,20 @@ repeat
 
   local size = (#ARGV - 3) / 3
   local firstLane = string.byte(ARGV[4], 3)
+  local longestTopic = (HAS_LIMITS or limited == '1') and 0 or 39 -- see turns.lua, and topicKey in id.lua
   local earliest, n = math.huge, 0
   local seen, ids, records, members, topics, results = {}, {}, {}, {}, {}, {}
   for i = 4, #ARGV, 3 do
     local kind, flags, lane, due = struct.unpack('>c1BBd', ARGV[i])
     local id, topicLen = ARGV[i + 1], kind == 's' and struct.unpack('>I4', ARGV[i + 2], 17)
-    if not topicLen or topicLen >= 40 or lane ~= firstLane or seen[id] or redis.call('HEXISTS', ITEMS, id) == 1 then
+    if not topicLen or topicLen > longestTopic or lane ~= firstLane or seen[id] or redis.call('HEXISTS', ITEMS, id) == 1 then
       break
     end
     due = due + flags % 2 * now -- the lowest flag says that the time is a delay
     if due < earliest then
       earliest = due
     end
-    if topicLen > 0 then -- see topicKey in id.lua
+    if topicLen > 0 then
       topics[#topics + 1], topics[#topics + 2] = '0', sub(ARGV[i + 2], 20, 20 + topicLen) .. id
     end
     n = n + 1

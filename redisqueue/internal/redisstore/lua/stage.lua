@@ -7,6 +7,7 @@ local RECEIPT_PERIOD = 600000000 -- ten minutes; a receipt lasts at least one pe
 local SORTED = {
   [HIGH] = true, [NORMAL] = true, [LOW] = true, [PARKED] = true,
   [DEAD] = true, [LEASES] = true, [TIMEOUTS] = true, [TOPICS] = true, [DEAD_TOPICS] = true,
+  [TURNS] = true, [RESTING] = true, [ALLOWANCES] = true,
 }
 
 local TOTALS = {'scheduled', 'replaced', 'canceled', 'succeeded', 'dead', 'failed', 'retried'}
