@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
+	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/tests/redistest"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
@@ -75,6 +76,8 @@ func (b *bench) workloads() []workload {
 		{"memory", options{}, b.compared(b.memory)},
 		{"series", options{}, b.series},
 		{"where", options{}, b.cancelWhere},
+		{"full-topic", options{}, b.fullTopic},
+		{"many-topics", options{}, b.manyTopics},
 		{"idle", options{PollInterval: b.pollPeriod}, b.alone(b.idle)},
 		{"scripts", wide, b.alone(b.longestScripts)},
 	}
@@ -155,6 +158,38 @@ func (b *bench) cancelWhere(ctx context.Context, q queue) error {
 		})
 		return append(got, harness.Time("Longest script", longest)), err
 	})
+}
+
+func (b *bench) fullTopic(ctx context.Context, plain queue) error {
+	return b.withLimits(ctx, plain, func(with harness.WithQueue) error { return harness.FullTopic(ctx, b.report, b.backlog, with) })
+}
+
+func (b *bench) manyTopics(ctx context.Context, plain queue) error {
+	return b.withLimits(ctx, plain, func(with harness.WithQueue) error {
+		return harness.ManyTopics(ctx, b.report, b.backlog, 100*b.pollPeriod, with)
+	})
+}
+
+// withLimits runs a workload that makes its own queues, and adds the longest script of them all.
+func (b *bench) withLimits(ctx context.Context, plain queue, workload func(harness.WithQueue) error) error {
+	var longest time.Duration
+	err := workload(func(limits harness.Limits, work func(q, plain *durable.Queue[string]) error) error {
+		q, err := redisqueue.New(b.client, "bench", &options{
+			ConcurrencyPerTopic: limits.Concurrency, RatePerTopic: limits.Rate, Logger: slog.New(slog.DiscardHandler),
+		})
+		if err := errors.Join(err, b.client.FlushAll(ctx).Err()); err != nil {
+			return err
+		}
+		took, err := b.longestDuring(ctx, time.Millisecond, func() error { return work(q.Queue, plain.Queue.Queue) })
+		longest = max(longest, took)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return b.alone(func(context.Context, queue) (figures, error) {
+		return figures{harness.Time("Longest script of that table", longest)}, nil
+	})(ctx, plain)
 }
 
 // alone measures redisqueue once, on an empty server.

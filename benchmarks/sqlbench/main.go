@@ -53,6 +53,8 @@ var commonWorkloads = []workload{
 	{"size", compared(diskSpace)},
 	{"series", series},
 	{"where", cancelWhere},
+	{"full-topic", fullTopic},
+	{"many-topics", manyTopics},
 	{"scale", scale},
 	{"processes", processes},
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/delayqueue/delayqueue/benchmarks/internal/harness"
+	"github.com/delayqueue/delayqueue/durable"
 )
 
 // backlog is a queue of ours that holds the items 0 to len(order)-1.
@@ -153,4 +154,24 @@ func cancelWhere(ctx context.Context, b *bench) error {
 		})
 		return got, err
 	})
+}
+
+func fullTopic(ctx context.Context, b *bench) error {
+	return harness.FullTopic(ctx, b.report, b.backlog, b.withLimits(ctx))
+}
+
+func manyTopics(ctx context.Context, b *bench) error {
+	return harness.ManyTopics(ctx, b.report, b.backlog, 10*b.period, b.withLimits(ctx))
+}
+
+func (b *bench) withLimits(ctx context.Context) harness.WithQueue {
+	return func(limits harness.Limits, work func(q, plain *durable.Queue[string]) error) error {
+		return b.withOurs(ctx, func(plain *ours, address string) error {
+			q, err := b.db.openOurs(ctx, address, &durable.Options[string]{ConcurrencyPerTopic: limits.Concurrency, RatePerTopic: limits.Rate})
+			if err != nil {
+				return err
+			}
+			return errors.Join(work(q.Queue, plain.Queue), q.close())
+		})
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/delayqueue/delayqueue"
@@ -35,15 +34,6 @@ func Series(ctx context.Context, q *durable.Queue[string], column, n int, period
 		return nil, err
 	}
 
-	var runs atomic.Int64
-	running, stop := context.WithTimeout(ctx, period)
-	defer stop()
-	start = time.Now()
-	err = q.Run(running, func(context.Context, delayqueue.Item[string]) error {
-		if runs.Add(1) == int64(n) {
-			stop()
-		}
-		return nil
-	})
-	return []Figure{Bytes.Figure("Bytes for each", (after-before)/float64(n)), PerSecond.Figure("Runs", float64(runs.Load())/time.Since(start).Seconds())}, err
+	rate, err := drainRate(ctx, q, n, period)
+	return []Figure{Bytes.Figure("Bytes for each", (after-before)/float64(n)), PerSecond.Figure("Runs", rate)}, err
 }
