@@ -13,9 +13,9 @@ import (
 )
 
 // WaitIdle returns nil once no item is due and no handler or hook runs. On a paused queue
-// it waits only for the handlers and hooks. It reads the clock itself, so a test can move a
-// mock clock, call WaitIdle and then assert. [DelayQueue.Advance] moves and waits in one
-// call.
+// it waits only for the handlers and hooks, and it never waits for [Options.RatePerTopic] to
+// allow a start. It reads the clock itself, so a test can move a mock clock, call WaitIdle
+// and then assert. [DelayQueue.Advance] moves and waits in one call.
 //
 // It returns ctx's error if that ends first, and [ErrClosed] if the queue stops.
 // A handler or hook must not call it.
@@ -46,7 +46,8 @@ func (q *DelayQueue[T]) WaitIdle(ctx context.Context) error {
 // as [DelayQueue.WaitIdle] does. The clock therefore stands at an item's DueAt while its
 // handler runs. Items that are retried, snoozed or scheduled on the way run too, if they
 // fall due within d. Handlers that are already running finish before the clock first moves,
-// even on a paused queue.
+// even on a paused queue. Under [Options.RatePerTopic] the clock also stops when a topic may
+// start again, and when its allowance is full.
 //
 // Advance does this for all open queues on the same mock, including the durable ones whose Run
 // has begun. So an item that one queue's handler puts into another runs at its time too.
@@ -83,8 +84,9 @@ func (q *DelayQueue[T]) waitIdleToAdvance(ctx context.Context) (idle clocks.Idle
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if next := q.pending.NextStart(); next != never && q.mayStartLocked() {
-		idle.NextDue = q.time.clock.Now().Add(between(q.time.now(), next))
+	now := q.time.now()
+	if next := q.pending.NextWake(now); next != never && q.mayStartLocked() {
+		idle.NextDue = q.time.clock.Now().Add(between(now, next))
 	}
 	idle.Starts, idle.IsOver = q.workers.claims, q.workers.count > 0
 	return idle, nil

@@ -73,7 +73,7 @@ func (q *DelayQueue[T]) beginLocked(a *attempt[T], now instant) {
 		a.timeUpAt = time.Duration(after(instant(q.time.elapsed()), timeout))
 		a.ctx, a.stop = q.time.withTimeout(q.ctx, timeout)
 	}
-	q.pending.AddAttempts(a.item.Topic, 1)
+	q.pending.Start(a.item.Topic)
 	q.attempts.add(a)
 	q.counts.Running++
 }

@@ -105,7 +105,8 @@ func (q *DelayQueue[T]) CancelFunc(match func(Item[T]) bool) int {
 }
 
 // Clear cancels every item, as [DelayQueue.Cancel] would, and returns how many were
-// pending. Its cost does not depend on the number of pending items.
+// pending. Its cost does not depend on the number of pending items. It gives no topic back
+// the starts that it has made under [Options.RatePerTopic].
 func (q *DelayQueue[T]) Clear() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()

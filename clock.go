@@ -39,12 +39,7 @@ const (
 )
 
 // after returns the instant that is d after i, or never if that overflows. d is not negative.
-func after(i instant, d time.Duration) instant {
-	if sum := i + instant(d); sum >= i {
-		return sum
-	}
-	return never
-}
+func after(i instant, d time.Duration) instant { return i.Add(d) }
 
 // between returns the time from one instant to another, or zero if that is negative.
 func between(from, to instant) time.Duration {

@@ -71,7 +71,7 @@ func newQueue[T any](handler Handler[T], opts *Options[T], wakeLocked func(*Dela
 		wakeLocked: wakeLocked,
 		time:       newTimeline(resolved.Clock, resolved.WallClock),
 	}
-	q.pending.Backlog = backlog.New(&q.pending.values, resolved.ConcurrencyPerTopic)
+	q.pending.Backlog = backlog.New(&q.pending.values, resolved.limits())
 	q.workers.started.L = &q.mu
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	q.timer = startTimer(q.time, q.onTimer)

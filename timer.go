@@ -11,13 +11,14 @@ import (
 // either sets the one timer for it or starts a worker.
 
 // dispatchLocked wakes one consumer, which is a worker or a caller of Take, if an item is
-// due. That consumer wakes the next. Otherwise it sets the timer for the earliest item.
+// due. That consumer wakes the next. Otherwise it sets the timer for the earliest item,
+// or for when a topic earns the start that it lacks or has its whole allowance back.
 //
 // Whoever may have made an item ready to start calls it: the timer, Resume, each consumer
 // after it has looked for an item, and each write whose item is due before the timer would
 // fire.
 func (q *DelayQueue[T]) dispatchLocked(now instant) {
-	due, allBusy := q.pending.NextStart(), q.attempts.count == q.opts.Concurrency
+	due, allBusy := q.pending.NextWake(now), q.attempts.count == q.opts.Concurrency
 	if allBusy {
 		due = q.pending.Oldest() // a stall also holds up the items that wait for their id or topic
 	}
@@ -49,9 +50,9 @@ func (q *DelayQueue[T]) dispatchAfterWriteLocked(now instant) {
 
 // retimeLocked follows the removal of items. On the system's clock it lets the timer
 // fire for nothing, which is cheaper than to read the clock for each Cancel. But an
-// empty queue must never wake, and a fake clock's timer must never fire early.
+// idle queue must never wake, and a fake clock's timer must never fire early.
 func (q *DelayQueue[T]) retimeLocked() {
-	if q.pending.Len() == 0 {
+	if q.pending.IsIdle() {
 		q.timer.disarm()
 	} else if !q.time.system {
 		q.dispatchLocked(q.time.now())

@@ -6,7 +6,7 @@
 //
 //   - An item whose id is still running is parked. It is in the blocked lane, where it
 //     cannot start and holds up no other item.
-//   - Under ConcurrencyPerTopic, an item with a topic is in one of that topic's lanes.
+//   - Under a limit per topic, an item with a topic is in one of that topic's lanes.
 //   - Any other item is in the lane of its priority.
 package backlog
 
@@ -26,6 +26,14 @@ type Instant int64
 
 // Never is later than any time that the clock can show.
 const Never Instant = math.MaxInt64
+
+// Add returns the instant that is d after i, or Never if that overflows. d is not negative.
+func (i Instant) Add(d time.Duration) Instant {
+	if sum := i + Instant(d); sum >= i {
+		return sum
+	}
+	return Never
+}
 
 // Deadline is a due time. If it is too long ago for an Instant, LongAgo has the
 // exact time, and Instant only serves to put it in order.
@@ -76,22 +84,21 @@ const movesPerRemoval = 2
 type Backlog struct {
 	items    table.Table
 	lanes    [laneCount]lane
-	topics   *topics // nil without ConcurrencyPerTopic
+	topics   *topics // nil without a limit per topic
 	sequence order   // the last one given out
 }
 
-// New returns an empty backlog, which keeps a value in values for each item. A
-// topicLimit of zero means no limit.
-func New[T any](values *table.Values[T], topicLimit int) *Backlog {
+// New returns an empty backlog, which keeps a value in values for each item.
+func New[T any](values *table.Values[T], limits rules.Limits) *Backlog {
 	b := &Backlog{items: table.New(values)}
-	if topicLimit > 0 {
-		b.topics = &topics{items: &b.items, limit: topicLimit}
+	if limits.Any() {
+		b.topics = newTopics(&b.items, limits)
 	}
 	b.Clear()
 	return b
 }
 
-// Clear removes all items, and forgets which topics have attempts.
+// Clear removes all items, and forgets which topics have attempts. What they have spent of their rate stays spent.
 func (b *Backlog) Clear() {
 	b.items.Clear()
 	for i := range b.lanes {
@@ -102,6 +109,11 @@ func (b *Backlog) Clear() {
 
 // Len returns the number of items.
 func (b *Backlog) Len() int { return b.items.Len() }
+
+// IsIdle reports whether time can change nothing: there is no item, and each allowance is full.
+func (b *Backlog) IsIdle() bool {
+	return b.Len() == 0 && (b.topics == nil || b.topics.rate == nil || b.topics.rate.spent.Len() == 0)
+}
 
 // Find returns the slot of the item with this key, or table.None.
 func (b *Backlog) Find(key table.Key) table.Slot { return b.items.Find(key) }
@@ -208,7 +220,14 @@ func (b *Backlog) compact() {
 	b.laneOf(to, b.items.At(to)).moved(from, to)
 }
 
-// AddAttempts counts n attempts against a topic's limit. A negative n is for
+// Start counts an attempt against both limits of a topic, at the time that NextDue was given.
+func (b *Backlog) Start(topic string) {
+	if b.topics != nil && topic != "" {
+		b.topics.start(topic)
+	}
+}
+
+// AddAttempts counts n attempts against a topic's concurrency alone. A negative n is for
 // attempts that have ended.
 func (b *Backlog) AddAttempts(topic string, n int) {
 	if b.topics != nil && topic != "" {
@@ -225,7 +244,7 @@ func (b *Backlog) laneOf(slot table.Slot, e *table.Entry) *lane {
 	return &b.lanes[e.Order%laneCount]
 }
 
-// laneByTopic is laneOf under ConcurrencyPerTopic. It makes the item's topic if
+// laneByTopic is laneOf under a limit per topic. It makes the item's topic if
 // need be, and points the item at that topic's own copy of the name.
 func (b *Backlog) laneByTopic(slot table.Slot) *lane {
 	i, extra := order(b.items.At(slot).Order).lane(), b.items.Extra(slot)
@@ -248,8 +267,11 @@ func (b *Backlog) first(i int) *heapEntry {
 }
 
 // NextDue returns the slot of the item that is next to start at now, or table.None.
-// The caller must remove that item.
+// The caller must remove or move that item.
 func (b *Backlog) NextDue(now Instant) table.Slot {
+	if b.topics != nil {
+		b.topics.refill(now)
+	}
 	for i := range priorityCount {
 		if first := b.first(i); first.isDue(now) {
 			slot := first.slot
@@ -262,9 +284,13 @@ func (b *Backlog) NextDue(now Instant) table.Slot {
 	return table.None
 }
 
-// NextStart returns the earliest due time of the items that may start, or Never.
-func (b *Backlog) NextStart() Instant {
+// NextWake returns the earliest due time of the items that may start, or the time at which
+// an allowance needs attention if that is earlier, or Never. It is after now unless an item can start.
+func (b *Backlog) NextWake(now Instant) Instant {
 	due := Never
+	if b.topics != nil {
+		due = b.topics.refill(now)
+	}
 	for i := range priorityCount {
 		due = min(due, b.first(i).due)
 	}
@@ -272,4 +298,10 @@ func (b *Backlog) NextStart() Instant {
 }
 
 // Oldest returns the earliest due time of all items, or Never.
-func (b *Backlog) Oldest() Instant { return min(b.NextStart(), b.first(blockedLane).due) }
+func (b *Backlog) Oldest() Instant {
+	due := Never
+	for i := range laneCount {
+		due = min(due, b.first(i).due)
+	}
+	return due
+}

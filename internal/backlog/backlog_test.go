@@ -125,7 +125,7 @@ type testBacklog struct {
 
 func newTestBacklog() testBacklog {
 	values := new(table.Values[int])
-	return testBacklog{New(values, 0), values}
+	return testBacklog{New(values, rules.Limits{}), values}
 }
 
 func (b testBacklog) plainItem(slot table.Slot) plainItem {

@@ -13,7 +13,7 @@ type order uint64
 
 // There is a lane for each priority, highest first. Then comes blockedLane, for
 // what may not start. In Backlog.lanes that means parked items, and in
-// topics.firsts the items of full topics.
+// topics.firsts the items of topics that are at a limit.
 const (
 	priorityCount = 3
 	blockedLane   = priorityCount

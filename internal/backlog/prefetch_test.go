@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 	"github.com/delayqueue/delayqueue/internal/tests/seeded"
 )
@@ -17,7 +18,7 @@ func TestLookingAheadKeepsTheOrderAndTheItems(t *testing.T) {
 	for _, name := range []string{"ascending", "descending", "random"} {
 		for _, topics := range []int{0, 3, n / 2} {
 			values, want := new(table.Values[int]), map[string]plainItem{}
-			b := testBacklog{New(values, min(topics, 1)), values}
+			b := testBacklog{New(values, rules.Limits{Concurrency: min(topics, 1)}), values}
 			for i := range n {
 				it := plainItem{id: strconv.Itoa(i), due: dueOrders[name](rng, i), sequence: i}
 				want[it.id] = it

@@ -1,27 +1,31 @@
 package backlog
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/delayqueue/delayqueue/internal/rules"
 	"github.com/delayqueue/delayqueue/internal/table"
 )
 
-// topics is the part of the backlog that enforces ConcurrencyPerTopic. A queue
-// without that option has a nil *topics, on which clear does nothing.
+// topics is the part of the backlog that enforces ConcurrencyPerTopic and RatePerTopic. A
+// queue with neither has a nil *topics, on which clear does nothing.
 //
 // Each topic keeps its items in lanes of its own, and only the first item of
-// each lane is in a heap here. When a topic fills up or gets room again, at most
-// three heap entries move, however many items wait behind them.
+// each lane is in a heap here. When a topic reaches a limit or may start again, at
+// most three heap entries move, however many items wait behind them.
 type topics struct {
 	items  *table.Table
-	limit  int
+	limit  int         // of attempts
+	rate   *allowances // nil without RatePerTopic
 	byName table.Table
 	values table.Values[*topic] // of byName
 
-	// firsts are heaps of the first items of the topics' lanes. While a topic has
-	// room, each of its lanes is in the heap for that lane's priority. While it is
-	// full, they are all in firsts[blockedLane], where no worker looks.
+	// firsts are heaps of the first items of the topics' lanes. While a topic may
+	// start, each of its lanes is in the heap for that lane's priority. While it is
+	// at a limit, they are all in firsts[blockedLane], where no worker looks.
 	firsts [laneCount]minHeap
 
 	// emptied is the topic that last lost all its items and attempts. Moving or claiming a
@@ -36,6 +40,7 @@ type topic struct {
 	name     string
 	owner    *topics
 	attempts int
+	held     bool // its allowance has no start left
 	lanes    [priorityCount]lane
 	filings  [priorityCount]filing
 }
@@ -46,9 +51,17 @@ type filing struct {
 	at   handle
 }
 
+func newTopics(items *table.Table, limits rules.Limits) *topics {
+	ts := &topics{items: items, limit: cmp.Or(limits.Concurrency, math.MaxInt)}
+	if limits.Every > 0 {
+		ts.rate = newAllowances(limits)
+	}
+	return ts
+}
+
 func (ts *topics) clear() {
 	if ts != nil {
-		*ts = topics{items: ts.items, limit: ts.limit}
+		*ts = topics{items: ts.items, limit: ts.limit, rate: ts.rate}
 		ts.byName = table.New(&ts.values)
 	}
 }
@@ -60,7 +73,7 @@ func (ts *topics) named(name string) *topic {
 		return *ts.values.At(slot)
 	}
 	key.ID = strings.Clone(name)
-	t := &topic{name: key.ID, owner: ts}
+	t := &topic{name: key.ID, owner: ts, held: ts.rate != nil && ts.rate.holds(key)}
 	for i := range t.lanes {
 		t.lanes[i] = newLane(ts.items, t)
 	}
@@ -75,15 +88,40 @@ func (ts *topics) addAttempts(name string, n int) {
 	t.refile()
 }
 
-// refile follows each change to t's attempts or to the first item of one of its
-// lanes. It puts those items into the heaps where they now belong.
+func (ts *topics) start(name string) {
+	t := ts.named(name)
+	t.attempts++
+	if ts.rate != nil {
+		t.held = ts.rate.spend(table.KeyOf(t.name))
+	}
+	t.refile()
+}
+
+// refill lets the topics start whose rate allows it by now. It returns when to call it again, or Never.
+func (ts *topics) refill(now Instant) Instant {
+	if ts.rate == nil {
+		return Never
+	}
+	return ts.rate.refill(now, ts.release)
+}
+
+func (ts *topics) release(key table.Key) {
+	if slot := ts.byName.Find(key); slot != table.None {
+		t := *ts.values.At(slot)
+		t.held = false
+		t.refile()
+	}
+}
+
+// refile follows each change to t.attempts, to t.held or to the first item of one
+// of t's lanes. It puts those items into the heaps where they now belong.
 func (t *topic) refile() {
 	ts := t.owner
 	for i := range t.lanes {
 		var heap *minHeap
 		switch {
 		case t.lanes[i].isEmpty():
-		case t.attempts < ts.limit:
+		case t.attempts < ts.limit && !t.held:
 			heap = &ts.firsts[i]
 		default:
 			heap = &ts.firsts[blockedLane]
