@@ -41,12 +41,16 @@ func (p Plan) Amends(running Plan) bool {
 }
 
 // Follow makes p the successor of a running series. The planned time that is running must not
-// run twice, so if p still has that, it moves on to the next.
+// run twice, so if p still has that, it moves on to the next. A zero PlannedAt stands for DueAt.
 func (p Plan) Follow(running Plan, now time.Time) {
-	if !p.PlannedAt.Equal(*running.PlannedAt) {
+	planned := *p.PlannedAt
+	if planned.IsZero() {
+		planned = *p.DueAt
+	}
+	if !planned.Equal(*running.PlannedAt) {
 		return
 	}
-	next, _ := Following(*p.Rule, *p.PlannedAt, *p.ResumesAt, now)
+	next, _ := Following(*p.Rule, planned, *p.ResumesAt, now)
 	*p.PlannedAt, *p.ResumesAt, *p.Attempt, *p.LastError = next, time.Time{}, 1, ""
 	if p.DueAt.Equal(*running.DueAt) {
 		*p.DueAt = next
