@@ -163,7 +163,12 @@ func (w *world) cancelFuncEnding(what string, match func(item) bool, end reply) 
 		w.reached.noteIf(slices.ContainsFunc(got[:endAt-1], match), "CancelFunc crashes after a match")
 		return
 	}
-	byValue := func(a, b item) int { return cmp.Compare(a.Value, b.Value) }
+	byValue := func(a, b item) int {
+		if a.Value == b.Value { // a running series and the successor that an Update made of it
+			return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+		}
+		return cmp.Compare(a.Value, b.Value)
+	}
 	slices.SortFunc(want, byValue)
 	slices.SortFunc(got, byValue)
 	w.compareItems(want, got, "the items that CancelFunc judged")
