@@ -22,12 +22,14 @@ func (m *model) continueAdvance() {
 			m.wake(inAdvance, 1, nil)
 			return
 		}
+		at, first := m.nextStop(m.advanceTo)
 		m.now = m.advanceTo
-		if !m.paused && len(m.due()) > 0 {
-			m.now = m.pending[0].DueAt
+		if !m.paused && first != nil {
+			m.now = at
+			m.reached.noteIf(at.After(first.DueAt), "Advance stops for a rate")
 			m.reached.note("Advance stops at a deadline")
 			m.reached.noteIf(m.now.Equal(m.advanceTo), "Advance waits after its last move")
-			m.reached.noteIf(m.pending[0].Attempt > 1, "Advance stops at a retry")
+			m.reached.noteIf(first.Attempt > 1, "Advance stops at a retry")
 		}
 		m.startAll()
 	}

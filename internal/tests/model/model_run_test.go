@@ -118,18 +118,25 @@ func (m *model) claim() *entry {
 		return nil
 	}
 	var best *entry
-	full, passed := m.fullTopics(), 0
+	full, passed, held := m.fullTopics(), 0, 0
 	for _, e := range m.due() {
 		switch {
 		case best != nil && e.Priority <= best.Priority:
 		case slices.Contains(full, e.Topic):
 			passed++
+			m.reached.noteIf(m.every > 0 && !m.lacksAllowance(e.Topic), "topic is full although its rate allows")
+		case m.lacksAllowance(e.Topic):
+			held++
+			m.reached.noteIf(m.perTopic == 0, "rate alone holds an item")
+			m.reached.noteIf(m.perTopic > 0, "rate holds an item of a topic with room")
 		case m.runOf(e.ID) == nil:
 			best = e
 		}
 	}
 	if best != nil {
 		m.remove(best.ID)
+		m.countStart(best.item)
+		m.reached.noteIf(held > 0, "start past a topic without allowance")
 		m.reached.noteIf(passed > 0, "start past a full topic")
 		m.reached.noteIf(passed > 100, "start past a topic's long backlog")
 		m.reached.noteIf(len(full) > 2, "start beside several full topics")
@@ -226,15 +233,37 @@ func (m *model) giveUp(call kind) {
 	}
 }
 
-// moveClock stops at every due time on the way, as the clock's timers do.
-func (m *model) moveClock(to time.Time) {
-	for m.hasFreeConsumer() && !m.isStopped() {
-		next := len(m.due())
-		if next == len(m.pending) || m.pending[next].DueAt.After(to) {
+// nextStop returns the first time after now at which an item is both due and allowed by its
+// topic's rate, and that item. The item is nil if there is none by the end.
+func (m *model) nextStop(end time.Time) (at time.Time, first *entry) {
+	at = end
+	for _, e := range m.pending {
+		if e.DueAt.After(at) {
 			break
 		}
-		m.now = m.pending[next].DueAt
+		ready := e.DueAt
+		if m.lacksAllowance(e.Topic) && m.readyAt[e.Topic].After(ready) {
+			ready = m.readyAt[e.Topic]
+		}
+		if ready.After(m.now) && (ready.Before(at) || first == nil && ready.Equal(at)) {
+			at, first = ready, e
+		}
+	}
+	return at, first
+}
+
+// moveClock stops wherever an item may start on the way, as the clock's timers do.
+func (m *model) moveClock(to time.Time) {
+	for m.hasFreeConsumer() && !m.isStopped() {
+		at, first := m.nextStop(to)
+		if first == nil {
+			break
+		}
+		m.now = at
 		m.settle()
+	}
+	if to.Before(m.now) {
+		m.moveStarts(to.Sub(m.now))
 	}
 	m.now = to
 }

@@ -72,6 +72,9 @@ type model struct {
 	peak    int    // the most items that were ever pending
 	runs    []*run // each holds a worker; in the order of their claims
 
+	starts  map[string][]time.Time // every start of each topic, under a rate
+	readyAt map[string]time.Time   // what follows from those
+
 	paused, draining, closed bool
 	waiting                  map[kind]int // blocked calls of Take, WaitIdle, Advance and Shutdown
 	advanceTo                time.Time    // where a blocked Advance is to leave the clock
@@ -83,7 +86,10 @@ type model struct {
 }
 
 func newModel(c config, now time.Time, reached milestones) *model {
-	return &model{config: c, now: now, byID: map[string]*entry{}, waiting: map[kind]int{}, reached: reached}
+	return &model{
+		config: c, now: now, byID: map[string]*entry{}, waiting: map[kind]int{}, reached: reached,
+		starts: map[string][]time.Time{}, readyAt: map[string]time.Time{},
+	}
 }
 
 func (m *model) insert(e *entry) {
@@ -228,6 +234,7 @@ func (m *model) clear() int {
 	for _, r := range m.runs {
 		r.endRetries(&m.totals.Canceled)
 	}
+	m.reached.noteIf(m.lacksAllowance(busyTopic), "Clear without allowance")
 	n := len(m.pending)
 	m.totals.Canceled += uint64(n)
 	m.pending = nil

@@ -57,6 +57,9 @@ func (d *dice) config(pull bool) config {
 	if !pull && d.oneIn(2) {
 		c.perTopic, c.concurrency = pick(d, 1, 1, 2, 3), pick(d, 1, 2, 3, 5, 0, 0)
 	}
+	if !pull && d.oneIn(3) {
+		c.every, c.burst = pick(d, 1, tick, tick+1, 3*tick, 10*tick, time.Minute), pick(d, 0, 1, 2, 5)
+	}
 	return c
 }
 

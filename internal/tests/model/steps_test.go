@@ -149,10 +149,25 @@ func (w *world) moveClock() {
 	to := m.now.Add(by)
 	w.log("the clock moves by %v to %v", by, to)
 	m.moveClock(to)
-	if w.mock != nil {
-		w.mock.Set(to)
-	} else {
+	switch {
+	case w.mock == nil:
 		time.Sleep(by) // the bubble's clock: no real time passes
+	case by < 0 && m.every > 0:
+		// A queue knows a step only as the difference between two of its looks at the clock.
+		w.showClock()
+		w.mock.Set(to)
+		w.showClock()
+	default:
+		w.mock.Set(to)
+	}
+}
+
+// showClock has the queue look at the clock, by a call that changes nothing.
+func (w *world) showClock() {
+	if w.model.paused {
+		w.subject.Pause()
+	} else {
+		w.subject.Resume()
 	}
 }
 

@@ -55,7 +55,8 @@ type config struct {
 	pull, wallClock                   bool
 	concurrency, perTopic             int
 	maxPending, maxAttempts           int
-	timeout                           time.Duration
+	timeout, every                    time.Duration
+	burst                             int
 	hasBackoff, hasOnError, hasOnDead bool
 	hasLogger                         bool
 }
@@ -166,7 +167,7 @@ func (s *subject) open(c config, mock *clock.Mock) (err error) {
 		s.queue = s.pull
 		return err
 	}
-	opts.ConcurrencyPerTopic = c.perTopic
+	opts.ConcurrencyPerTopic, opts.RatePerTopic = c.perTopic, delayqueue.Rate{Every: c.every, Burst: c.burst}
 	if c.hasLogger {
 		opts.Logger = slog.New(logRecorder{s, inLogger})
 	}

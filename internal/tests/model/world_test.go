@@ -71,6 +71,10 @@ var expectedMilestones = []string{
 	"start past a full topic", "start past a topic's long backlog", "start beside several full topics",
 	"hook held a topic's last slot",
 
+	"start past a topic without allowance", "start at the moment the rate allows", "retry at the moment the rate allows",
+	"rate alone holds an item", "rate holds an item of a topic with room", "topic is full although its rate allows",
+	"Clear without allowance", "clock set back without allowance", "Advance stops for a rate",
+
 	"Advance done", "Advance done while paused", "Advance stops at a deadline", "Advance stops at a retry",
 	"Advance waits after its last move", "Advance meets a stop", "Advance with an ended context",
 
@@ -153,7 +157,7 @@ func (w *world) openQueue() {
 			c.perTopic, c.concurrency = pick(w.dice, 1, 1, 3), pick(w.dice, 5, 0)
 		}
 	}
-	w.dice.tagged = c.perTopic > 0
+	w.dice.tagged = c.perTopic > 0 || c.every > 0
 	if w.mock != nil {
 		now = w.mock.Now()
 	}
