@@ -225,6 +225,53 @@ func benchClaims(b *testing.B, topics, waiting int) {
 	require.Equal(b, waiting+topics-1, q.Len())
 }
 
+// BenchmarkLimitsPerTopic drains 10 due items of each of 10,000 topics. It reports the time under
+// each limit as a multiple of the time without one. The rate lets all ten start. The figure
+// behind-held is what 100,000 earlier items of a topic without allowance multiply the rate's time by.
+func BenchmarkLimitsPerTopic(b *testing.B) {
+	const topics, each, held = 10_000, 10, 100_000
+	items := overdueItems(held+each+topics*each, fixedDelay)
+	for i := range items {
+		items[i].Topic = "held"
+		if i >= held+each {
+			items[i].Topic = benchIDs()[i%topics]
+		}
+	}
+	drain := func(opts delayqueue.Options[int64], waiting int) float64 {
+		q, err := delayqueue.New(func(context.Context, delayqueue.Item[int64]) error { return nil }, &opts)
+		require.NoError(b, err)
+		defer func() { require.NoError(b, q.Close()) }()
+		require.NoError(b, q.Restore(items[:each+waiting]))
+		require.NoError(b, q.WaitIdle(b.Context()))
+		q.Pause()
+		require.NoError(b, q.Restore(items[held+each:]))
+		runtime.GC()
+
+		start := time.Now()
+		q.Resume()
+		require.NoError(b, q.WaitIdle(b.Context()))
+		took := time.Since(start)
+		require.Equal(b, waiting, q.Len())
+		return float64(took)
+	}
+
+	rate := delayqueue.Rate{Every: time.Hour, Burst: each}
+	var free, byConcurrency, byRate, byBoth, behindHeld float64
+	for b.Loop() {
+		free += drain(delayqueue.Options[int64]{}, 0)
+		byConcurrency += drain(delayqueue.Options[int64]{ConcurrencyPerTopic: 1}, 0)
+		byRate += drain(delayqueue.Options[int64]{RatePerTopic: rate}, 0)
+		byBoth += drain(delayqueue.Options[int64]{ConcurrencyPerTopic: 1, RatePerTopic: rate}, 0)
+		behindHeld += drain(delayqueue.Options[int64]{RatePerTopic: rate}, held)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(free/float64(b.N*topics*each), "ns/free-item")
+	b.ReportMetric(byConcurrency/free, "concurrency/free")
+	b.ReportMetric(byRate/free, "rate/free")
+	b.ReportMetric(byBoth/free, "both/free")
+	b.ReportMetric(behindHeld/byRate, "behind-held/rate")
+}
+
 // BenchmarkRestore is per item, to compare with BenchmarkSchedule.
 func BenchmarkRestore(b *testing.B) {
 	withEachDelay(b, func(b *testing.B, delay delays) {

@@ -148,6 +148,21 @@ func TestWallClockFollowsAStepWithinASecond(t *testing.T) {
 	})
 }
 
+func TestAStepBackDoesNotLengthenTheWaitForARate(t *testing.T) {
+	for _, wallClock := range []bool{false, true} {
+		onBothClocks(t, Options[string]{WallClock: wallClock, RatePerTopic: Rate{Every: time.Minute}}, func(t *testing.T, q *steppedQueue) {
+			require.NoError(t, q.Schedule("a", "", 0, WithTopic("t")))
+			q.pass(0)
+			q.step(-24 * time.Hour)
+			require.NoError(t, q.Schedule("b", "", 0, WithTopic("t")))
+			q.pass(time.Minute - 1)
+			assert.Len(t, q.runs, 1, "the step gives no start either")
+			q.pass(1)
+			assert.Len(t, q.runs, 2)
+		})
+	}
+}
+
 func TestWallClockWakesOnlyWhileAnItemWaits(t *testing.T) {
 	onBothClocks(t, Options[string]{WallClock: true}, func(t *testing.T, q *steppedQueue) {
 		wakeUps := func() int64 {

@@ -20,6 +20,7 @@ type (
 	options = delayqueue.Options[string]
 	handler = delayqueue.Handler[string]
 	stats   = delayqueue.Stats
+	rate    = delayqueue.Rate
 )
 
 const year = 365 * 24 * time.Hour

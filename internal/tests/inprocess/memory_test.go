@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unsafe"
 
@@ -88,6 +89,33 @@ func TestTopicsWithoutItemsTakeNoMemory(t *testing.T) {
 	q.Resume()
 	require.NoError(t, q.WaitIdle(t.Context()))
 	assert.Less(t, liveHeap()-before, 5<<20, "all of them would take 20 MB")
+}
+
+func TestAnIdleQueueForgetsFullAllowances(t *testing.T) {
+	const topics = 100_000
+	for name, goIdle := range map[string]func(*delayqueue.DelayQueue[string]){
+		"an item is far ahead": func(*delayqueue.DelayQueue[string]) {},
+		"Cancel":               func(q *delayqueue.DelayQueue[string]) { q.Cancel("far") },
+		"Clear":                func(q *delayqueue.DelayQueue[string]) { q.Clear() },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			q, err := delayqueue.New(returning(nil), &options{RatePerTopic: rate{Every: time.Minute, Burst: 2}})
+			require.NoError(t, err)
+			defer func() { require.NoError(t, q.Close()) }()
+
+			before := liveHeap()
+			require.NoError(t, q.Schedule("far", "", year))
+			for i := range topics {
+				require.NoError(t, q.Schedule(strconv.Itoa(i), "", 0, delayqueue.WithTopic(strconv.Itoa(i))))
+			}
+			synctest.Wait()
+			goIdle(q)
+			require.Greater(t, liveHeap()-before, 7<<20, name)
+			time.Sleep(time.Minute) // on the bubble's clock
+			synctest.Wait()
+			assert.Less(t, liveHeap()-before, 5<<20, "%s: only the spare chunks of the tables are left", name)
+		})
+	}
 }
 
 func TestATopicsMemoryFollowsItsItems(t *testing.T) {

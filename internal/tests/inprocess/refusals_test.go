@@ -87,12 +87,16 @@ func TestNewNamesWhatItRefuses(t *testing.T) {
 	assert.ErrorContains(t, err, "handler is nil")
 
 	for name, opts := range map[string]options{
-		"Clock":               {Clock: (*clock.Mock)(nil)},
-		"Concurrency":         {Concurrency: -1},
-		"ConcurrencyPerTopic": {ConcurrencyPerTopic: -1},
-		"MaxPending":          {MaxPending: -1},
-		"Timeout":             {Timeout: -1},
-		"Retry.MaxAttempts":   {Retry: delayqueue.RetryPolicy{MaxAttempts: -1}},
+		"Clock":                      {Clock: (*clock.Mock)(nil)},
+		"Concurrency":                {Concurrency: -1},
+		"ConcurrencyPerTopic":        {ConcurrencyPerTopic: -1},
+		"RatePerTopic.Every":         {RatePerTopic: rate{Every: -1}},
+		"RatePerTopic.Every 884760h": {RatePerTopic: rate{Every: 101 * year}},
+		"RatePerTopic.Burst":         {RatePerTopic: rate{Every: time.Second, Burst: -1}},
+		"RatePerTopic takes":         {RatePerTopic: rate{Every: year, Burst: 101}},
+		"MaxPending":                 {MaxPending: -1},
+		"Timeout":                    {Timeout: -1},
+		"Retry.MaxAttempts":          {Retry: delayqueue.RetryPolicy{MaxAttempts: -1}},
 	} {
 		q, err := delayqueue.New(returning(nil), &opts)
 		assert.ErrorContains(t, err, "Options."+name)
@@ -105,6 +109,7 @@ func TestNewPullRefusesOptionsThatNeedAHandler(t *testing.T) {
 	for name, opts := range map[string]options{
 		"Concurrency needs":         {Concurrency: 1},
 		"ConcurrencyPerTopic needs": {ConcurrencyPerTopic: 1},
+		"RatePerTopic needs":        {RatePerTopic: rate{Every: time.Second}},
 		"Timeout needs":             {Timeout: 1},
 		"Retry needs":               {Retry: retrying(0)},
 		"OnError needs":             {OnError: hook},
