@@ -23,8 +23,8 @@
 //   - Never early. No item starts before its time on the queue's clock.
 //   - Order. Among due items the higher priority starts first, then the earlier
 //     DueAt, then the one that was scheduled first.
-//   - Fairness. Under [Options.ConcurrencyPerTopic], a topic at its limit holds
-//     up no other.
+//   - Fairness. Under [Options.ConcurrencyPerTopic] and [Options.RatePerTopic], a
+//     topic at its limit holds up no other.
 //   - Override. An id names one pending item. Scheduling it again replaces it,
 //     and [DelayQueue.Update] changes it with no other call in between.
 //   - Cancel is exact. After it reports true, the item does not start.

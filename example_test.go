@@ -382,6 +382,30 @@ func ExampleOptions_concurrencyPerTopic() {
 	// export:4
 }
 
+// A tenant may send two mails at once, and then one a minute. Other tenants do not wait for it.
+func ExampleOptions_ratePerTopic() {
+	clk := clock.NewMock()
+	start := clk.Now()
+	q, err := delayqueue.New(func(_ context.Context, item delayqueue.Item[int]) error {
+		fmt.Println(clk.Since(start), item.Topic, item.ID)
+		return nil
+	}, &delayqueue.Options[int]{Clock: clk, Concurrency: 1, RatePerTopic: delayqueue.Rate{Every: time.Minute, Burst: 2}})
+	check(err)
+
+	for mail := 1; mail <= 4; mail++ {
+		check(q.Schedule(fmt.Sprint("mail:", mail), mail, 0, delayqueue.WithTopic("tenant-a")))
+	}
+	check(q.Schedule("mail:5", 5, 0, delayqueue.WithTopic("tenant-b")))
+	check(q.Advance(context.Background(), time.Hour))
+	check(q.Close())
+	// Output:
+	// 0s tenant-a mail:1
+	// 0s tenant-a mail:2
+	// 0s tenant-b mail:5
+	// 1m0s tenant-a mail:3
+	// 2m0s tenant-a mail:4
+}
+
 // Running says which item is stuck, and since when.
 func ExampleDelayQueue_Running() {
 	clk, entered := clock.NewMock(), make(chan struct{})

@@ -31,8 +31,8 @@ type Item[T any] struct {
 	// given, so compare it with [time.Time.Equal].
 	DueAt time.Time
 
-	// Topic is a free label, for example for [ByTopic] or
-	// [Options.ConcurrencyPerTopic].
+	// Topic is a free label, for example for [ByTopic],
+	// [Options.ConcurrencyPerTopic] or [Options.RatePerTopic].
 	Topic string
 
 	// Priority orders the item among those that are due.

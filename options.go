@@ -40,7 +40,8 @@ type Options[T any] struct {
 
 	// RatePerTopic limits how often the items of any one topic start, retries included. An item
 	// that it holds back waits as under ConcurrencyPerTopic, and starts as soon as the rate
-	// allows. Items without a topic are exempt. The default is no limit.
+	// allows. Canceling items gives back no start. A topic without items takes a little memory
+	// until it has saved up its Burst again. Items without a topic are exempt. The default is no limit.
 	RatePerTopic Rate
 
 	// MaxPending is the number of pending items at which a new id gets [ErrFull]. Retries,

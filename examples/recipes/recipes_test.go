@@ -65,47 +65,6 @@ func Example_debounceAndMerge() {
 	// 2m13s notify:7 [7]
 }
 
-// rateLimited returns a handler that calls next only when allow agrees.
-func rateLimited[T any](allow func() bool, next delayqueue.Handler[T]) delayqueue.Handler[T] {
-	return func(ctx context.Context, item delayqueue.Item[T]) error {
-		if !allow() {
-			return delayqueue.Snooze(time.Second)
-		}
-		return next(ctx, item)
-	}
-}
-
-// The last item waits for longer than its timeout, and spends no attempt.
-func Example_rateLimit() {
-	clk := clock.NewMock()
-	start := clk.Now()
-	nextAllowed := start
-	onceASecond := func() bool { // safe with one worker; a program would use a rate.Limiter
-		if clk.Now().Before(nextAllowed) {
-			return false
-		}
-		nextAllowed = clk.Now().Add(time.Second)
-		return true
-	}
-	q, err := delayqueue.New(rateLimited(onceASecond, func(ctx context.Context, item delayqueue.Item[int]) error {
-		fmt.Println(clk.Since(start), item.ID, "attempt", item.Attempt)
-		return ctx.Err()
-	}), &delayqueue.Options[int]{Clock: clk, Concurrency: 1, Timeout: time.Second})
-	check(err)
-
-	for _, id := range []string{"mail:1", "mail:2", "mail:3"} {
-		check(q.Schedule(id, 0, 0))
-	}
-	check(q.Advance(context.Background(), time.Minute))
-	fmt.Println(q.Stats().Failed, "failed")
-	check(q.Close())
-	// Output:
-	// 0s mail:1 attempt 1
-	// 1s mail:2 attempt 1
-	// 2s mail:3 attempt 1
-	// 0 failed
-}
-
 // measured returns a handler that tells observe how each call of next ended.
 func measured[T any](observe func(outcome string, took time.Duration), next delayqueue.Handler[T]) delayqueue.Handler[T] {
 	return func(ctx context.Context, item delayqueue.Item[T]) error {
