@@ -58,3 +58,10 @@ func TestAllowancesFollowOnlyForwardMovesOfTheClock(t *testing.T) {
 	assert.Zero(t, b.runAll(-495))
 	assert.Equal(t, 1, b.runAll(-494))
 }
+
+func TestAStartWithoutATopicLeavesNoAllowance(t *testing.T) {
+	b := newRatedBacklog(rules.NewLimits(0, 10, 1), 0, 0)
+	plainItem{id: "a"}.put(b, table.None, false)
+	require.Equal(t, 1, b.runAll(0))
+	assert.True(t, b.IsIdle())
+}

@@ -22,14 +22,15 @@ func (m *model) countStart(it item) {
 	m.reached.noteIf(wasHeld, "start at the moment the rate allows")
 	m.reached.noteIf(wasHeld && it.Attempt > 1, "retry at the moment the rate allows")
 
-	starts, ready := append(m.starts[it.Topic], m.now), m.now
+	m.starts[it.Topic] = append(m.starts[it.Topic], m.now)
+	starts, ready := m.starts[it.Topic], m.now
 	for i, from := range starts {
 		beyondBurst := len(starts[i:]) + 1 - cmp.Or(m.burst, 1)
 		if at := from.Add(time.Duration(beyondBurst) * m.every); at.After(ready) {
 			ready = at
 		}
 	}
-	m.starts[it.Topic], m.readyAt[it.Topic] = starts, ready
+	m.readyAt[it.Topic] = ready
 }
 
 // moveStarts follows a clock that is set back, so that each start stays as long ago as it was.
