@@ -50,6 +50,12 @@ func TestSeriesOutlastFaults(t *testing.T) {
 	faulttest.RunSeries(t, s.store(), s.primary)
 }
 
+func TestLimitsOutlastFaults(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	faulttest.RunLimits(t, s.store(), s.primary)
+}
+
 func TestHandlersThatFillThePoolLoseNoLease(t *testing.T) {
 	t.Parallel()
 	const lease = 3 * faulttest.ShortLease // no stall of a busy machine is that long

@@ -43,6 +43,12 @@ func TestSeriesOutlastFaults(t *testing.T) {
 	faulttest.RunSeries(t, proxied(t, server), server)
 }
 
+func TestLimitsOutlastFaults(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, onDisk...)
+	faulttest.RunLimits(t, proxied(t, server), server)
+}
+
 func TestOthersTakeOverFromAnIsolatedConsumer(t *testing.T) {
 	t.Parallel()
 	r := startStandalone(t, faulttest.FirstShort)

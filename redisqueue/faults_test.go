@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 	child.Main(func(address string, opts *durable.Options[string]) (child.Queue, error) {
 		return redisqueue.New(clientOf(address), queueName, &redisqueue.Options[string]{
 			Concurrency: opts.Concurrency, Lease: opts.Lease, MaxLostLeases: opts.MaxLostLeases,
-			PollInterval: opts.PollInterval, Retry: opts.Retry, OnError: opts.OnError,
+			PollInterval: opts.PollInterval, Retry: opts.Retry, OnError: opts.OnError, ShutdownGrace: opts.ShutdownGrace,
+			ConcurrencyPerTopic: opts.ConcurrencyPerTopic, RatePerTopic: opts.RatePerTopic,
 		})
 	})
 	logging.Disable() // go-redis would log every injected fault

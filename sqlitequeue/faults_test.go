@@ -86,3 +86,8 @@ func TestSeriesOutlastFaults(t *testing.T) {
 	t.Parallel()
 	faulttest.RunSeries(t, newStore(t), nil)
 }
+
+func TestLimitsOutlastFaults(t *testing.T) {
+	t.Parallel()
+	faulttest.RunLimits(t, newStore(t), nil)
+}

@@ -29,11 +29,7 @@ func (r *Rig) KillConsumer() {
 // FreezeConsumer stops a consumer until others have its items.
 func (r *Rig) FreezeConsumer() {
 	victim := r.consumers[0]
-	if r.store.WhileLocked != nil {
-		r.store.WhileLocked(victim.freeze)
-	} else {
-		victim.freeze()
-	}
+	r.freeze(victim)
 	interrupted := r.heldBy(victim)
 	r.awaitStartedElsewhere(interrupted)
 	victim.signal(syscall.SIGCONT)
@@ -42,6 +38,14 @@ func (r *Rig) FreezeConsumer() {
 	r.ledger.end(interrupted[0], child.Succeed)
 	r.ledger.end(interrupted[1], child.FailForGood)
 	r.retire(victim, interrupted)
+}
+
+func (r *Rig) freeze(victim *consumer) {
+	if r.store.WhileLocked != nil {
+		r.store.WhileLocked(victim.freeze)
+	} else {
+		victim.freeze()
+	}
 }
 
 // IsolateConsumer cuts a consumer off just before a handler returns. The consumer

@@ -51,8 +51,9 @@ type run struct {
 	runKey
 	item         delayqueue.Item[string]
 	at           time.Time
-	completes    bool // the plan is that it ends with Complete
-	contextEnded bool // guarded by the ledger's lock
+	running      []delayqueue.RunningItem[string] // see [child.Event]
+	completes    bool                             // the plan is that it ends with Complete
+	contextEnded bool                             // guarded by the ledger's lock
 }
 
 func newLedger() *ledger {
@@ -85,7 +86,7 @@ func (l *ledger) note(from *consumer, e child.Event) {
 	key := runKey{from, e.Run}
 	switch e.Kind {
 	case child.HandlerStarted:
-		r := &run{runKey: key, item: e.Item, at: e.At}
+		r := &run{runKey: key, item: e.Item, at: e.At, running: e.Running}
 		history := l.entryLocked(e.Item.ID)
 		r.completes = history.isOrder && e.Item.Attempt == history.attempts
 		history.runs = append(history.runs, r)

@@ -70,6 +70,7 @@ type Rig struct {
 	consumers     []*consumer // oldest first
 	observer      child.Queue // behind no proxy
 	producerProxy *Proxy
+	hasLimits     bool // its consumers have limits on each topic
 }
 
 // Start starts a consumer process for each lease. The producer is in the test's process.
@@ -102,7 +103,7 @@ func (r *Rig) route() (address string, via *Proxy) {
 func (r *Rig) addConsumer(lease time.Duration) {
 	address, via := r.route()
 	c := &consumer{lease: lease, proxy: via}
-	start(r.t, &c.process, child.Config{Address: address, Lease: lease}, func(e child.Event) { r.ledger.note(c, e) })
+	start(r.t, &c.process, child.Config{Address: address, Lease: lease, HasLimits: r.hasLimits}, func(e child.Event) { r.ledger.note(c, e) })
 	r.consumers = append(r.consumers, c)
 }
 

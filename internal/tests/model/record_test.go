@@ -213,7 +213,8 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 	s := &paperStore{rows: map[string]row{}}
 	met := map[[2]int]bool{}
 
-	for step := range 30_000 {
+	const cases = int(record.TakeBack) * int(record.StateCount-3)
+	for step := 0; step < 30_000 || len(met) < cases && step < 300_000; step++ { // some seeds are slow to meet the rarest
 		m.now = m.now.Add(time.Duration(random.IntN(3)) * time.Millisecond)
 		if m.events = nil; random.IntN(3) == 0 && m.startNext() {
 			id := m.runs[len(m.runs)-1].ID
@@ -266,5 +267,5 @@ func TestTheDurableRulesAgreeWithTheModel(t *testing.T) {
 		require.Equal(t, m.upcoming(len(m.pending)), s.pending(), "step %d", step)
 		require.Equal(t, m.runOf(id) != nil, current.Run != record.NoRun, "step %d", step)
 	}
-	require.Len(t, met, int(record.TakeBack)*int(record.StateCount-3), "each operation but Rerun, in each state that can occur")
+	require.Len(t, met, cases, "each operation but Rerun, in each state that can occur")
 }

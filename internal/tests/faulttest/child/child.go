@@ -22,12 +22,19 @@ const Variable = "FAULTTEST_CHILD"
 // Concurrency is the number of workers in a consumer.
 const Concurrency = 8
 
+// SlotsPerTopic is the ConcurrencyPerTopic of a consumer with limits.
+const SlotsPerTopic = 2
+
+// RatePerTopic is low enough to hold back handlers that return at once.
+var RatePerTopic = delayqueue.Rate{Every: 30 * time.Millisecond, Burst: 3}
+
 // Config says what a process is to be.
 type Config struct {
-	Address  string // in the store's own notation
-	Producer bool   // and otherwise a consumer
-	Series   bool   // the consumer serves repeating items, and takes no orders
-	Lease    time.Duration
+	Address   string // in the store's own notation
+	Producer  bool   // and otherwise a consumer
+	Series    bool   // the consumer serves repeating items, and takes no orders
+	HasLimits bool   // the consumer has SlotsPerTopic and RatePerTopic, and next to no ShutdownGrace
+	Lease     time.Duration
 }
 
 // Queue is what the harness needs of a durable queue.
@@ -36,6 +43,7 @@ type Queue interface {
 	Repeat(ctx context.Context, id, value string, rule repeat.Rule, opts ...delayqueue.ItemOption) error
 	Cancel(ctx context.Context, id string) (bool, error)
 	Stats(ctx context.Context) (delayqueue.Stats, error)
+	Running(ctx context.Context) ([]delayqueue.RunningItem[string], error)
 	Run(ctx context.Context, handler delayqueue.Handler[string]) error
 }
 

@@ -19,6 +19,9 @@ type Event struct {
 	Run  int
 	Item delayqueue.Item[string]
 	At   time.Time
+
+	// Running is what the store shows as a handler starts in a consumer with limits, unless that call fails.
+	Running []delayqueue.RunningItem[string]
 }
 
 // EventKind says what has happened in a consumer.
@@ -63,18 +66,22 @@ func consume(config Config, open Open) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 
-	queue, err := open(config.Address, &durable.Options[string]{
+	opts := &durable.Options[string]{
 		Concurrency:   Concurrency,
 		Lease:         config.Lease,
 		MaxLostLeases: 1000,
 		PollInterval:  time.Hour, // so that polling hides no lost wake-up
 		Retry:         delayqueue.RetryPolicy{MaxAttempts: 2, Backoff: delayqueue.StepBackoff(20 * time.Millisecond)},
 		OnError:       func(item delayqueue.Item[string], _ error) { report(Event{Kind: OnErrorCalled, Item: item}) },
-	})
+	}
+	if config.HasLimits {
+		opts.ConcurrencyPerTopic, opts.RatePerTopic, opts.ShutdownGrace = SlotsPerTopic, RatePerTopic, time.Millisecond
+	}
+	queue, err := open(config.Address, opts)
 	if err != nil {
 		return err
 	}
-	c := &consumer{queue: queue, waiting: make(map[int]chan Order)}
+	c := &consumer{queue: queue, hasLimits: config.HasLimits, waiting: make(map[int]chan Order)}
 	go takeOrders(c.obey)
 	if config.Series {
 		return serveSeries(ctx, queue)
@@ -83,8 +90,9 @@ func consume(config Config, open Open) error {
 }
 
 type consumer struct {
-	queue Queue
-	runs  atomic.Int64
+	queue     Queue
+	hasLimits bool
+	runs      atomic.Int64
 
 	mu      sync.Mutex
 	waiting map[int]chan Order
@@ -93,7 +101,11 @@ type consumer struct {
 // handle reports the end of its context but goes on, as a careless handler would.
 func (c *consumer) handle(ctx context.Context, item delayqueue.Item[string]) error {
 	run := int(c.runs.Add(1))
-	ordered := c.ask(Event{Kind: HandlerStarted, Run: run, Item: item, At: time.Now()})
+	started := Event{Kind: HandlerStarted, Run: run, Item: item, At: time.Now()}
+	if c.hasLimits {
+		started.Running, _ = c.queue.Running(ctx)
+	}
+	ordered := c.ask(started)
 	defer context.AfterFunc(ctx, func() { report(Event{Kind: ContextEnded, Run: run}) })()
 	order := <-ordered
 	if order.Verdict != Complete {
