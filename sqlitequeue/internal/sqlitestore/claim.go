@@ -12,12 +12,13 @@ import (
 
 // The selects take the queue and the time, and give due items in the order in which they start.
 const (
-	dueRows = `SELECT ` + itemColumns + `, rowid, sequence, lane FROM delayqueue_pending WHERE queue = ?1 AND lane IN ` + openLanes + ` AND due_at <= ?2`
-	inTurn  = ` ORDER BY lane, due_at, sequence`
+	dueColumns = itemColumns + `, rowid AS row, sequence, lane`
+	dueRows    = `SELECT ` + dueColumns + ` FROM delayqueue_pending WHERE queue = ?1 AND lane IN ` + openLanes + ` AND due_at <= ?2`
+	inTurn     = ` ORDER BY lane, due_at, sequence`
 
 	selectDue             = dueRows + withoutTopic + ` UNION ALL ` + dueRows + withTopic + inTurn
 	selectDueWithoutTopic = dueRows + withoutTopic + inTurn
-	selectDueInTopic      = dueRows + ` AND topic = ?3 AND topic <> x''` + inTurn
+	selectDueBehindFirst  = dueRows + ` AND topic = ?3 AND topic <> x''` + inTurn + ` LIMIT -1 OFFSET 1`
 
 	deleteRow   = `DELETE FROM delayqueue_pending WHERE rowid = ?`
 	insertClaim = `
@@ -42,6 +43,13 @@ type dueItem struct {
 	rowID int64
 }
 
+func scanDue(row *sql.Rows, further ...any) (*dueItem, error) {
+	it := new(dueItem)
+	err := scanItem(row, &it.Item, append([]any{&it.rowID, &it.sequence, &it.lane}, further...)...)
+	it.due = it.DueAt.UnixMicro()
+	return it, err
+}
+
 // choice gathers the first of the due items that are offered to it.
 type choice struct {
 	wanted, suspectAt, suspectsWanted int
@@ -60,45 +68,47 @@ func (ch *choice) hasRoomAt(p place) bool {
 	return ch.wantsMore() || p.compare(ch.items[len(ch.items)-1].place) < 0
 }
 
-// offer reads dueRows, and takes at most room of them.
-func (ch *choice) offer(room int) rowFunc {
+// offerRows reads dueRows, and takes at most room of them.
+func (ch *choice) offerRows(room int) rowFunc {
 	return func(row *sql.Rows) (bool, error) {
-		it := new(dueItem)
-		err := scanItem(row, &it.Item, &it.rowID, &it.sequence, &it.lane)
-		if it.due = it.DueAt.UnixMicro(); err != nil || !ch.hasRoomAt(it.place) {
+		it, err := scanDue(row)
+		if err != nil || !ch.hasRoomAt(it.place) {
 			return false, err
 		}
-		if it.LostLeases > 0 && it.LostLeases == ch.suspectAt {
-			if ch.suspectsWanted == 0 {
-				ch.passedOver = true
-				return true, nil
-			}
-			ch.suspectsWanted--
+		if ch.offer(it) {
+			room--
 		}
-		ch.add(it)
-		room--
 		return room > 0 && ch.hasRoomAt(it.place), nil
 	}
 }
 
-func (ch *choice) add(it *dueItem) {
+// offer takes an item for which there is room, unless it is a suspect too many.
+func (ch *choice) offer(it *dueItem) bool {
+	if it.LostLeases > 0 && it.LostLeases == ch.suspectAt {
+		if ch.suspectsWanted == 0 {
+			ch.passedOver = true
+			return false
+		}
+		ch.suspectsWanted--
+	}
 	at, _ := slices.BinarySearchFunc(ch.items, it.place, func(other *dueItem, p place) int { return other.compare(p) })
 	ch.items, ch.bytes = slices.Insert(ch.items, at, it), ch.bytes+it.Size()
 	for last := len(ch.items) - 1; last >= ch.wanted || ch.bytes-ch.items[last].Size() >= store.MaxBytes; last-- {
 		ch.items, ch.bytes, ch.isCut = ch.items[:last], ch.bytes-ch.items[last].Size(), true
 	}
+	return true
 }
 
 // claim puts due items into the answer, and reports whether it has looked at all of them.
 func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 	now, choice := a.Now.UnixMicro(), &choice{wanted: request.Wanted, suspectAt: request.SuspectAt, suspectsWanted: request.SuspectsWanted}
 	if c.hasHeads {
-		c.query(choice.offer(math.MaxInt), selectDueWithoutTopic, c.queue, now)
-		refills := c.offerTopics(choice, now)
+		c.query(choice.offerRows(math.MaxInt), selectDueWithoutTopic, c.queue, now)
+		c.offerTopics(choice, now)
 		c.start(choice.items, a)
-		c.spend(a.Claims, refills, now)
+		c.spend(a.Claims, now)
 	} else {
-		c.query(choice.offer(math.MaxInt), selectDue, c.queue, now)
+		c.query(choice.offerRows(math.MaxInt), selectDue, c.queue, now)
 		c.start(choice.items, a)
 	}
 	a.PassedOver = choice.passedOver

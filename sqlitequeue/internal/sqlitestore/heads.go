@@ -2,6 +2,8 @@ package sqlitestore
 
 import (
 	"database/sql"
+	"maps"
+	"slices"
 
 	"github.com/delayqueue/delayqueue/internal/store"
 )
@@ -39,27 +41,44 @@ func (c *change) stirID(id []byte) {
 	}
 }
 
+// These take the queue and topicsAtOnce topics, of which the last may be NULL. A statement
+// costs more than its work on one topic does.
 const (
-	ofTopicAlone = ` WHERE queue = ?1 AND topic = ?2`
+	topicsAtOnce = 16
+	someTopics   = `(VALUES (?2), (?3), (?4), (?5), (?6), (?7), (?8), (?9), (?10), (?11), (?12), (?13), (?14), (?15), (?16), (?17))`
 
-	deleteHeads = `DELETE FROM delayqueue_heads` + ofTopicAlone
+	deleteHeads = `DELETE FROM delayqueue_heads WHERE queue = ?1 AND topic IN ` + someTopics
 	insertHeads = `
 		INSERT INTO delayqueue_heads (queue, topic, lane, due_at, sequence)
-		SELECT * FROM (` + headIn + `0` + firstOnly + ` UNION ALL ` + headIn + `1` + firstOnly + ` UNION ALL ` + headIn + `2` + firstOnly + `)
-		WHERE NOT EXISTS (SELECT * FROM delayqueue_topics` + ofTopicAlone + ` AND opens_at IS NOT NULL)`
-	headIn    = `SELECT * FROM (SELECT ?1, ?2, lane, due_at, sequence FROM delayqueue_pending` + ofTopicAlone + ` AND topic <> x'' AND lane = `
-	firstOnly = ` ORDER BY due_at, sequence LIMIT 1)`
+		SELECT queue, topic, lane, due_at, sequence
+		FROM ` + someTopics + ` AS topics CROSS JOIN (VALUES (0), (1), (2)) AS lanes CROSS JOIN delayqueue_pending
+		WHERE NOT EXISTS (SELECT * FROM delayqueue_topics WHERE queue = ?1 AND topic = topics.column1 AND opens_at IS NOT NULL)
+			AND delayqueue_pending.rowid = (
+				SELECT rowid FROM delayqueue_pending
+				WHERE queue = ?1 AND topic = topics.column1 AND topic <> x'' AND lane = lanes.column1 ORDER BY due_at, sequence LIMIT 1)`
 )
 
 // refile replaces the heads of the stirred topics. Only an exchange knows which topics are full.
 // Another change files those too, and the next claim that meets such a head takes it out again.
 func (c *change) refile() {
-	for topic := range c.stirred {
-		if c.exec(deleteHeads, c.queue, []byte(topic)); !c.isFull(topic) {
-			c.exec(insertHeads, c.queue, []byte(topic))
-		}
+	if len(c.stirred) == 0 {
+		return
 	}
+	topics := slices.Collect(maps.Keys(c.stirred))
+	c.execForTopics(deleteHeads, topics)
+	c.execForTopics(insertHeads, slices.DeleteFunc(topics, c.isFull))
 	clear(c.stirred)
+}
+
+func (c *change) execForTopics(statement string, topics []string) {
+	for some := range slices.Chunk(topics, topicsAtOnce) {
+		args := make([]any, 1+topicsAtOnce)
+		args[0] = c.queue
+		for i, topic := range some {
+			args[1+i] = []byte(topic)
+		}
+		c.exec(statement, args...)
+	}
 }
 
 // setHasHeads starts or ends the keeping of heads. It starts with a survey of the items that are there.

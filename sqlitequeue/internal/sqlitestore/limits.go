@@ -59,69 +59,81 @@ func (c *change) openTopics(now int64) {
 	c.refile()
 }
 
-// head is a row of selectHeads.
-type head struct {
-	place
-	topic     string
-	refillsAt int64
-}
-
+// selectHeads gives the due heads as dueRows does. Each also has the next due time in its lane of
+// its topic, and when the topic's allowance is full again.
 const selectHeads = `
-	SELECT lane, due_at, sequence, topic,
+	SELECT item.*,
+		coalesce((SELECT due_at FROM delayqueue_pending WHERE ` + besideHead + ` ORDER BY due_at, sequence LIMIT 1 OFFSET 1), ` + neverSQL + `),
 		coalesce((SELECT refills_at FROM delayqueue_topics WHERE queue = ?1 AND topic = head.topic), ?2)
-	FROM delayqueue_heads head WHERE queue = ?1 AND lane IN ` + openLanes + ` AND due_at <= ?2 ORDER BY lane, due_at, sequence LIMIT ?3 OFFSET ?4`
+	FROM delayqueue_heads head CROSS JOIN (SELECT ` + dueColumns + ` FROM delayqueue_pending) item
+	WHERE head.queue = ?1 AND head.lane IN ` + openLanes + ` AND head.due_at <= ?2
+		AND item.row = (SELECT rowid FROM delayqueue_pending WHERE ` + besideHead + ` ORDER BY due_at, sequence LIMIT 1)
+	ORDER BY head.lane, head.due_at, head.sequence`
 
-// offerTopics adds due items with a topic to the choice, as far as the limits allow. It returns when
-// the allowance of each topic that it has looked at is full again.
-func (c *change) offerTopics(choice *choice, now int64) (refills map[string]int64) {
-	refills, limits := make(map[string]int64), c.settings.Limits
-	for offset := 0; ; offset += choice.wanted {
-		var heads []head
-		c.query(func(row *sql.Rows) (bool, error) {
-			var h head
-			err := row.Scan(&h.lane, &h.due, &h.sequence, &h.topic, &h.refillsAt)
-			heads = append(heads, h)
-			return true, err
-		}, selectHeads, c.queue, now, choice.wanted, offset)
+const besideHead = `queue = ?1 AND topic = head.topic AND topic <> x'' AND lane = head.lane`
 
-		for _, h := range heads {
-			if !choice.hasRoomAt(h.place) {
-				return refills
-			}
-			if _, isSeen := refills[h.topic]; isSeen { // in a higher lane
-				continue
-			}
-			c.stir(h.topic)
-			refills[h.topic] = min(max(h.refillsAt, now), now+limits.Slack)
-			room := int64(c.freeSlots(h.topic))
-			if limits.Every > 0 {
-				room = min(room, 1+(now+limits.Slack-refills[h.topic])/limits.Every)
-			}
-			if room > 0 {
-				c.query(choice.offer(int(room)), selectDueInTopic, c.queue, now, []byte(h.topic))
-			}
+// opening is a topic whose first due item has been offered.
+type opening struct {
+	topic   string
+	room    int   // how many more starts the limits leave it
+	next    place // its further due items are here or later
+	hasNext bool
+}
+
+// offerTopics adds due items with a topic to the choice, as far as the limits allow.
+func (c *change) offerTopics(choice *choice, now int64) {
+	var openings []*opening
+	byTopic := make(map[string]*opening)
+	c.query(func(row *sql.Rows) (bool, error) {
+		var nextDue, refillsAt int64
+		head, err := scanDue(row, &nextDue, &refillsAt)
+		if err != nil || !choice.hasRoomAt(head.place) {
+			return false, err
 		}
-		if len(heads) < choice.wanted {
-			return refills
+		if o := byTopic[head.Topic]; o == nil {
+			o = &opening{head.Topic, c.roomOf(head.Topic, refillsAt-now), place{head.lane, nextDue, 0}, nextDue <= now}
+			if o.room > 0 && choice.offer(head) {
+				o.room--
+			}
+			openings, byTopic[o.topic] = append(openings, o), o
+			c.stir(o.topic)
+		} else if !o.hasNext {
+			o.next, o.hasNext = head.place, true
+		}
+		return choice.hasRoomAt(head.place), nil
+	}, selectHeads, c.queue, now)
+
+	for _, o := range openings {
+		if o.room > 0 && o.hasNext && choice.hasRoomAt(o.next) {
+			c.query(choice.offerRows(o.room), selectDueBehindFirst, c.queue, now, []byte(o.topic))
 		}
 	}
 }
 
-const storeAllowance = `INSERT OR REPLACE INTO delayqueue_topics (queue, topic, refills_at, opens_at) VALUES (?1, ?2, ?3, iif(?4 > ?5, ?4, NULL))`
-
-// spend counts claims against the limits of their topics.
-func (c *change) spend(claims []store.Claim, refills map[string]int64, now int64) {
-	limits, starts := c.settings.Limits, make(map[string]int)
-	for i := range claims {
-		if topic := claims[i].Item.Topic; topic != "" {
-			starts[topic]++
-		}
+// roomOf returns how many starts the limits leave to a topic that does not rest.
+func (c *change) roomOf(topic string, untilRefill int64) int {
+	room, limits := int64(c.freeSlots(topic)), c.settings.Limits
+	if limits.Every > 0 {
+		room = min(room, 1+(limits.Slack-min(max(untilRefill, 0), limits.Slack))/limits.Every)
 	}
-	for topic, n := range starts {
-		if c.runs[topic] += n; limits.Every > 0 {
-			refillsAt := refills[topic] + int64(n)*limits.Every
-			c.exec(storeAllowance, c.queue, []byte(topic), refillsAt, refillsAt-limits.Slack, now)
-		}
+	return int(room)
+}
+
+// spendAllowances takes the queue, the time, the token of the new claims, and Every and Slack.
+const spendAllowances = `
+	INSERT OR REPLACE INTO delayqueue_topics (queue, topic, refills_at, opens_at)
+	SELECT ?1, topic, refills_at, iif(refills_at - ?5 > ?2, refills_at - ?5, NULL) FROM (
+		SELECT topic, ?4 * count(*) +
+			coalesce((SELECT min(max(refills_at, ?2), ?2 + ?5) FROM delayqueue_topics WHERE queue = ?1 AND topic = claim.topic), ?2) AS refills_at
+		FROM delayqueue_claims claim WHERE queue = ?1 AND token = ?3 AND topic <> x'' GROUP BY topic)`
+
+// spend counts new claims against the limits of their topics.
+func (c *change) spend(claims []store.Claim, now int64) {
+	for i := range claims {
+		c.runs[claims[i].Item.Topic]++
+	}
+	if limits := c.settings.Limits; limits.Every > 0 && len(claims) > 0 {
+		c.exec(spendAllowances, c.queue, now, claims[0].Token, limits.Every, limits.Slack)
 	}
 	c.refile()
 }

@@ -25,10 +25,10 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 
 	seeks := regexp.MustCompile(`^SEARCH .*\((rowid=\?|queue=\? AND (id=\?|id>\? AND id<\?|\(id,sequence\)>.* AND id<\?|topic[=>]\?.*|lane=\? AND .*due_at.*|sequence.*))\)$`)
 	checked := 0
-	byTopic := []string{pendingByTopic, lettersByTopic, idsByTopic, insertHeads, selectDueInTopic, selectNextTopics}
+	byTopic := []string{pendingByTopic, lettersByTopic, idsByTopic, insertHeads, selectDueBehindFirst, selectHeads, selectNextTopics}
 	pages := []string{pendingPage, oldestLetters, newestLetters, pendingByPrefix, lettersByPrefix, idsByPrefix}
 	for _, statement := range slices.Concat(byTopic, pages, frequent) {
-		args := make([]any, 7+strings.Count(statement, "?"))
+		args := make([]any, 17+strings.Count(statement, "?"))
 		var plan []string
 		_, err := queryIn(t.Context(), db, func(row *sql.Rows) (bool, error) {
 			var step string
@@ -40,13 +40,15 @@ func TestNoStatementScansTheBacklog(t *testing.T) {
 
 		where := fmt.Sprintf("%s\n%q", statement, plan)
 		for _, step := range plan {
-			assert.NotContains(t, step, "TEMP B-TREE", where)
+			if statement != spendAllowances { // which groups the claims of one exchange
+				assert.NotContains(t, step, "TEMP B-TREE", where)
+			}
 			if strings.Contains(step, "delayqueue_heads") || strings.Contains(step, "delayqueue_topics") {
 				assert.Regexp(t, `^SEARCH .*\(queue=\? AND `, step, where)
 			}
 			if strings.Contains(step, "delayqueue_pending") || strings.Contains(step, "delayqueue_dead") {
 				assert.Regexp(t, seeks, step, where)
-				assert.Equal(t, slices.Contains(byTopic, statement), strings.Contains(step, "_by_topic"), where)
+				assert.Equal(t, slices.Contains(byTopic, statement) && !strings.Contains(step, "rowid=?"), strings.Contains(step, "_by_topic"), where)
 				checked++
 			}
 		}

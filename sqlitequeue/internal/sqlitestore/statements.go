@@ -16,8 +16,8 @@ var frequent = []string{
 	selectRecord, insertUnknown, insertPending, replacePending, replaceUnclaimed, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
 	selectDue, deleteRow, insertClaim, insertPlainClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals, selectClaimed, insertLetter,
-	selectTopicsOfID, deleteHeads, insertHeads, selectClaimedTopics, endRests, forgetRefilled, selectHeads, storeAllowance,
-	selectDueWithoutTopic, selectDueInTopic,
+	selectTopicsOfID, deleteHeads, insertHeads, selectClaimedTopics, endRests, forgetRefilled, selectHeads, spendAllowances,
+	selectDueWithoutTopic, selectDueBehindFirst,
 }
 
 // runner is a transaction: the user's, or a preparedTx.
