@@ -61,6 +61,9 @@ func threeMonths(w *world) {
 		w.rows(`SELECT id || ' ' || status FROM orders ORDER BY id`))
 	assert.Equal(w.t, []string{"dead reminder order:81", "nightly report", "renewal account:3", "renewal account:12"}, w.stored())
 	eachNightHadOneReport(w)
+
+	w.must(w.DeleteAccount(w.ctx, cat)) // and her dead letter goes with her
+	assert.Equal(w.t, []string{"nightly report", "renewal account:12"}, w.stored())
 }
 
 // failAfterBilling has each renewal fail after its commit. Without Complete, the retry would bill again.
