@@ -36,6 +36,7 @@ var (
 	txLimitTests = []sqlTest{
 		onAMockEachItemStartsExactlyWhenItsRateAllows,
 		limitsCoverWhatTransactionsWrite,
+		underLimitsTheItemsOfALargeTransactionStartInOrder,
 	}
 
 	hourly = delayqueue.Rate{Every: time.Hour}
@@ -297,4 +298,16 @@ func limitsCoverWhatTransactionsWrite(t *testing.T, newStore sqlMaker) {
 	running.End(nil)
 	s.Expect("a/2").End(nil)
 	w.awaitNoRoomTaken(q)
+}
+
+func underLimitsTheItemsOfALargeTransactionStartInOrder(t *testing.T, newStore sqlMaker) {
+	w := newSQLWorld(t, newStore)
+	_, s := w.consume(options{Concurrency: 1, ConcurrencyPerTopic: 1})
+	tx := w.begin(w.observer)
+	for i := range store.MaxTopics + 10 {
+		require.NoError(t, tx.ScheduleAt(w.ctx, fmt.Sprint(i), "", past, delayqueue.WithTopic("a")))
+	}
+	require.NoError(t, tx.Schedule(w.ctx, "urgent", "", 0, delayqueue.WithTopic("b"), high))
+	tx.commit()
+	s.Expect("urgent")
 }

@@ -181,10 +181,10 @@ func (r *raw) scheduleInTopics(ids ...string) {
 
 func aSuspectAtTheHeadOfATopicHoldsUpNothing(t *testing.T, newStore rawMaker) {
 	r := newRawWorld(t, newStore).raw(store.Settings{Limits: store.Limits{Concurrency: 1}})
-	r.scheduleInTopics("a/suspect", "b/suspect", "a/2", "c/1")
+	r.scheduleInTopics("a/suspect", "b/suspect", "c/1", "/1", "a/2")
 	r.claim("a/suspect", "b/suspect")
 	r.loseLeases("a/suspect", "b/suspect")
-	for _, want := range [][]string{{"a/2"}, {"c/1"}, nil} {
+	for _, want := range [][]string{{"c/1"}, {"/1"}, {"a/2"}, nil} {
 		answer := r.claimAllDue(store.Request{Wanted: 1, SuspectAt: 1})
 		require.Equal(t, want, claimedIDs(answer))
 		require.True(t, answer.PassedOver || want != nil)

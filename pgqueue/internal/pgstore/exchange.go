@@ -23,7 +23,7 @@ type consumer struct {
 	latest      atomic.Uint64 // the number of the latest request
 	serverClock atomic.Pointer[clockReading]
 
-	wasSurveyed atomic.Bool // at the latest exchange, delayqueue_heads covered all topics
+	wasBehind atomic.Bool // at the latest exchange
 
 	outcomes habit // chooses the short cut for an exchange
 }
@@ -159,21 +159,14 @@ func (e *exchange) send(ctx context.Context) error {
 // starts, so the two can overlap in a deploy.
 func (e *exchange) prepareClaim(c *call) {
 	hasLimits, isFirst := e.settings.Limits.Any(), e.request.Number == 1
-	if hasLimits || isFirst {
+	if c.args["is_clear"] = false; hasLimits || isFirst {
 		c.add(statement{name: "lock topics"}, nil)
 	}
-	if isFirst || hasLimits && !e.wasSurveyed.Load() {
-		c.args["is_clear"] = false
+	if isFirst || e.wasBehind.Load() {
 		c.add(statement{name: "register"}, nil).add(statement{name: map[bool]string{true: "survey", false: "drop heads"}[hasLimits]}, nil)
 	}
 	if hasLimits {
-		c.add(statement{"fold", variant{HasLimits: true}}, func(row pgx.Row) error {
-			var isSurveyed bool
-			err := row.Scan(&e.isBehind, &isSurveyed)
-			e.wasSurveyed.Store(isSurveyed)
-			e.isBehind = e.isBehind || !isSurveyed
-			return err
-		})
+		c.add(statement{"fold", variant{HasLimits: true}}, into(&e.isBehind))
 	}
 }
 
@@ -266,7 +259,7 @@ func (e *exchange) noteClaims() {
 	if len(a.Claims) > 0 && !e.wasApplied { // the statement did not see its own leases
 		a.NextLapse = sooner(a.LeaseNow.Add(time.Duration(store.Micros(e.settings.Lease))*time.Microsecond), a.NextLapse)
 	}
-	if e.isBehind {
+	if e.wasBehind.Store(e.isBehind); e.isBehind {
 		a.NextDue = a.Now
 	}
 	for _, held := range e.held {

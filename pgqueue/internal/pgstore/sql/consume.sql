@@ -90,7 +90,7 @@ coalesce(priority, 0), coalesce(timeout_ns, 0), topic, value, rule, planned_at, 
 -- let a frozen client keep its locks. So large claims are withheld, for "claims" to read.
 {{define "claim"}}
 WITH queue AS MATERIALIZED (
-    SELECT {{template "is paused"}} {{if .HasLimits}}OR NOT {{template "is surveyed"}}{{end}} AS is_paused
+    SELECT {{template "is paused"}} {{if .HasLimits}}OR current_setting('delayqueue.is_behind')::boolean{{end}} AS is_paused
 ),
 {{if .HasLimits}}{{template "allowed"}},{{end}}
 -- These frames end before the current row. One that included it would read, and so lock, a row too many.

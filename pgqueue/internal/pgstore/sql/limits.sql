@@ -4,11 +4,12 @@
 -- topics that they have stirred in their row of @counts, and the next fold files those topics anew.
 -- A consumer with limits folds before each claim.
 
--- Lets one transaction at a time fold, change @heads and @topics, or claim under limits. The settings
--- have the server notice within 15 seconds if the client is cut off halfway through its call.
+-- Lets one transaction at a time fold, change @heads and @topics, or claim under limits. The settings end
+-- the session of a client that is cut off halfway through sending its call, or, from version 17 on, freezes there.
 {{define "lock topics"}}
 SELECT set_config('tcp_keepalives_idle', '5', true), set_config('tcp_keepalives_interval', '2', true),
-    set_config('tcp_keepalives_count', '5', true), pg_advisory_xact_lock($fold_lock)
+    set_config('tcp_keepalives_count', '5', true), pg_advisory_xact_lock($fold_lock),
+    CASE WHEN current_setting('transaction_timeout', true) = '0' AND NOT $is_clear THEN set_config('transaction_timeout', '30s', true) END
 {{end}}
 
 -- This is a statement of its own, so that the fold sees all that the lock's last holder has done.
@@ -50,8 +51,8 @@ busy AS MATERIALIZED (
 {{define "free slots"}}(nullif($topic_slots, 0) - cardinality(array_positions((SELECT digests FROM busy), {{.}}))){{end}}
 
 -- Merges the queue's counts into one row, unless another process is at it, and files the heads of the
--- topics that those rows had stirred. Before a claim it also ends the rests that are over, and
--- returns whether more is left to do.
+-- topics that those rows had stirred. Before a claim it also ends the rests that are over. It returns
+-- whether the heads are still behind, and leaves that in a setting for the claim.
 {{define "fold"}}
 WITH folded AS (
     DELETE FROM @counts WHERE
@@ -62,8 +63,8 @@ WITH folded AS (
     RETURNING *
 ),
 merged AS (
-    INSERT INTO @counts (queue, seq, soonest, {{totalColumns}})
-    SELECT $queue, max(seq), min(soonest) {{range totals}}, sum({{.}}){{end}} FROM folded HAVING count(*) > 0
+    INSERT INTO @counts (queue, seq, soonest, failed_at, {{totalColumns}})
+    SELECT $queue, max(seq), min(soonest), max(failed_at) {{range totals}}, sum({{.}}){{end}} FROM folded HAVING count(*) > 0
 ),
 {{if .HasLimits}}
 timed AS MATERIALIZED (SELECT
@@ -99,7 +100,7 @@ unfiled AS (
     DELETE FROM @heads WHERE digest = ANY (ARRAY(SELECT digest FROM refiled)) AND queue = $queue
         AND (digest, priority) NOT IN (SELECT digest, priority FROM firsts)
 )
-SELECT (SELECT count(*) FROM folded) >= $most_topics, {{template "is surveyed"}}
+SELECT set_config('delayqueue.is_behind', ((SELECT count(*) FROM folded) >= $most_topics OR NOT {{template "is surveyed"}})::text, true)::boolean
 {{end}}
 {{define "first in topic"}}
 (SELECT priority, due_at, seq FROM @items
@@ -123,12 +124,14 @@ generate_series(1, -1, -1) level, LATERAL (
 
 -- Makes the table "allowed", which is "due" without the items that a limit holds back. It may end early.
 --
--- "looked" has the first heads, and how many starts the limits leave to each one's topic. It skips a head
+-- "heads" has the due heads, and how many starts the limits leave to each one's topic. It skips a head
 -- whose due items are all locked or suspects. It keeps an outdated one, so that the next fold mends that.
+-- It is read only up to "last", and what comes after that one might not be next. A head whose own item
+-- cannot be claimed does not count for this, since the item that stands in for it may be far behind.
 {{define "allowed"}}
 {{template "busy"}},
-looked AS MATERIALIZED (
-    SELECT * FROM (
+heads AS MATERIALIZED (
+    SELECT *, count(*) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS heads_before FROM (
         SELECT head.*, refill, first.due_at AS first_due, first.seq AS first_seq,
             least($wanted, {{template "free slots" "head.digest"}}, CASE WHEN is_resting THEN 0 END,
                 1 + ({{template "now"}} + $slack - refill) / nullif($every, 0)) AS room
@@ -143,27 +146,28 @@ looked AS MATERIALIZED (
         OFFSET 0
     ) head
     WHERE first_seq IS NOT NULL OR room <= 0 OR (SELECT seq FROM {{template "due behind head"}} ORDER BY due_at, seq LIMIT 1) IS NULL
-    LIMIT (SELECT CASE WHEN is_paused THEN 0 ELSE $wanted END FROM queue)
+),
+last AS MATERIALIZED (SELECT * FROM heads WHERE coalesce(first_seq = seq, true) OFFSET $wanted - 1 LIMIT 1),
+looked AS MATERIALIZED (
+    SELECT * FROM heads LIMIT (SELECT CASE WHEN is_paused OR $wanted = 0 THEN 0 ELSE (SELECT heads_before + 1 FROM last) END FROM queue)
 ),
 candidates AS (
-    SELECT item.*, seq_of_first = item.seq AS is_first, room,
+    SELECT item.*, room,
         row_number() OVER (PARTITION BY digest ORDER BY item.priority DESC, item.due_at, item.seq) AS turn
-    FROM (SELECT digest, priority, room, first_due, first_seq AS seq_of_first FROM looked WHERE room > 0) head, LATERAL (
+    FROM (SELECT * FROM looked WHERE room > 0) head, LATERAL (
         SELECT ctid AS place, xmin AS version, priority, due_at, seq FROM {{template "due behind head"}}
-            AND (due_at, seq) >= (first_due, seq_of_first) AND {{template "may be claimed"}}
+            AND (due_at, seq) >= (first_due, first_seq) AND {{template "may be claimed"}}
         ORDER BY due_at, seq LIMIT room
     ) item
     UNION ALL
-    (SELECT item.*, false, 1, 1 FROM generate_series(1, -1, -1) level, LATERAL (
+    (SELECT item.*, 1, 1 FROM generate_series(1, -1, -1) level, LATERAL (
         SELECT ctid, xmin, priority, due_at, seq FROM {{template "ready" "2 * level"}} AND due_at <= {{template "now"}} AND {{template "may be claimed"}}
         ORDER BY due_at, seq FOR UPDATE SKIP LOCKED
     ) item LIMIT $wanted)
 ),
--- If there are more heads, what comes after the last of these might not be next.
 allowed AS MATERIALIZED (
     SELECT place, version FROM candidates
-    WHERE turn <= room AND (is_first OR ((-priority, due_at, seq) >
-        (SELECT -priority, due_at, seq FROM looked OFFSET greatest($wanted - 1, 0))) IS NOT TRUE)
+    WHERE turn <= room AND ((-priority, due_at, seq) > (SELECT -priority, due_at, seq FROM last)) IS NOT TRUE
     ORDER BY priority DESC, due_at, seq
 )
 {{end}}
