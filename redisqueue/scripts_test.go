@@ -248,3 +248,24 @@ func TestRestoreStopsAtTheFirstBatchThatAFullServerRefuses(t *testing.T) {
 	assert.ErrorContains(t, q.Restore(w.ctx, queuetest.Numbered(300, past)), "raise maxmemory")
 	assert.Zero(t, w.stats(q).Pending)
 }
+
+func TestAClaimUnderLimitsLooksPastMoreSuspectsThanOneCommandTakes(t *testing.T) {
+	t.Parallel()
+	const batches = 35
+	s := startScripts(t, 0)
+	s.consumer = contractStore{s.world}.OpenRaw(store.Settings{Limits: store.Limits{Concurrency: 1}}).NewConsumer(nil) // its leases end at once
+	for batch := range batches {
+		writes := make([]store.Write, store.MaxItems)
+		for i := range writes {
+			writes[i] = scheduling(fmt.Sprint(batch, ":", i), past, 0)
+			writes[i].Item.Topic = writes[i].Item.ID
+		}
+		s.apply(writes...)
+		require.Len(t, s.exchange(store.Request{Wanted: store.MaxItems}).Claims, store.MaxItems)
+	}
+	for range batches {
+		require.Equal(t, store.MaxItems, s.exchange(store.Request{TakeBackUpTo: future}).TakenBack)
+	}
+	s.apply(scheduling("behind them", past.Add(time.Second), 0))
+	assert.Len(t, s.exchange(store.Request{Wanted: 1, SuspectAt: 1}).Claims, 1)
+}

@@ -3,10 +3,11 @@
 -- also makes one command of all the changes to a key.
 
 local RECEIPT_PERIOD = 600000000 -- ten minutes; a receipt lasts at least one period
+local MOST_ARGUMENTS = 4000      -- unpack fails at about 8,000
 
 local SORTED = {
   [HIGH] = true, [NORMAL] = true, [LOW] = true, [PARKED] = true,
-  [DEAD] = true, [LEASES] = true, [TIMEOUTS] = true, [TOPICS] = true, [DEAD_TOPICS] = true,
+  [DEAD] = true, [LEASES] = true, [TIMEOUTS] = true, [TOPICS] = true, [DEAD_INDEX] = true,
   [TURNS] = true, [RESTING] = true, [ALLOWANCES] = true,
 }
 
@@ -77,19 +78,23 @@ local function add(key, changes)
       added[a + 1], added[a + 2], a = field, value, a + 2
     end
   end
-  if a > 0 and sorted then
-    redis.call('ZADD', key, unpack(added))
-  elseif a > 0 then
-    redis.call('HSET', key, unpack(added))
+  for i = 1, a, MOST_ARGUMENTS do
+    if sorted then
+      redis.call('ZADD', key, unpack(added, i, math.min(i + MOST_ARGUMENTS - 1, a)))
+    else
+      redis.call('HSET', key, unpack(added, i, math.min(i + MOST_ARGUMENTS - 1, a)))
+    end
   end
   return r > 0 and removed or nil
 end
 
 local function remove(key, fields)
-  if SORTED[key] then
-    redis.call('ZREM', key, unpack(fields))
-  else
-    redis.call('HDEL', key, unpack(fields))
+  for i = 1, #fields, MOST_ARGUMENTS do
+    if SORTED[key] then
+      redis.call('ZREM', key, unpack(fields, i, math.min(i + MOST_ARGUMENTS - 1, #fields)))
+    else
+      redis.call('HDEL', key, unpack(fields, i, math.min(i + MOST_ARGUMENTS - 1, #fields)))
+    end
   end
 end
 
@@ -128,6 +133,9 @@ local function commit()
     for i = 1, #TOTALS do
       if bit.band(bits, 2 ^ (i - 1)) > 0 then
         redis.call('HINCRBY', META, TOTALS[i], digits(increase))
+        if TOTALS[i] == 'failed' then
+          redis.call('HSET', META, 'failed_at', digits(now))
+        end
       end
     end
   end
