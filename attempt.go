@@ -125,9 +125,13 @@ func (q *DelayQueue[T]) reportMerged(a *attempt[T]) {
 
 func (q *DelayQueue[T]) callHooks(a *attempt[T], onError func(Item[T], error), isDead bool, backoffCrash *rules.Crash) {
 	cause := a.err
+	onDead := q.opts.OnDead
+	if onDead == nil {
+		onDead = func(item Item[T], err error) { rules.LogDead(orDefault(q.opts.Logger), failureOf(item, err)) }
+	}
 	hooks := rules.Hooks[Item[T]]{
 		OnError: onError,
-		OnDead:  q.opts.OnDead,
+		OnDead:  onDead,
 		OnCrash: func(hook string, crash *rules.Crash) {
 			rules.LogCrash(orDefault(q.opts.Logger), hook, a.item.ID, crash)
 			cause = errors.Join(cause, (*PanicError)(crash))
@@ -146,6 +150,7 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 	}
 	if decision.Failed() {
 		q.counts.Failed++
+		q.failedAt = q.time.now()
 		q.lastErr = &HandlerError{ID: a.item.ID, Attempt: a.item.Attempt, Err: a.err}
 	}
 	switch decision.Verdict {
@@ -153,6 +158,7 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 		q.counts.Succeeded++
 	case rules.Dead:
 		q.counts.Dead++
+		q.diedAt = q.time.now()
 	case rules.Retry, rules.Snooze:
 		if decision.Verdict == rules.Retry && a.ended == notEnded {
 			a.stored.Attempt++
@@ -200,6 +206,7 @@ func (q *DelayQueue[T]) requeueLocked(a *attempt[T]) {
 		q.counts.Replaced++
 	case byUpdate:
 		q.counts.Dead++
+		q.diedAt = q.time.now()
 	default:
 		q.pushLocked(&a.stored, a.nextValue(), table.None, a)
 	}

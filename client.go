@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/delayqueue/delayqueue/internal/inspect"
 	"github.com/delayqueue/delayqueue/repeat"
 )
 
@@ -27,11 +28,14 @@ type Scheduler[T any] interface {
 // it does what the queue's method of that name does, and does not look at ctx again.
 type Client[T any] struct {
 	queue *DelayQueue[T]
+	inspectable[T]
 }
 
 // Client returns a view of q whose methods take a context and return an error.
 // It needs no closing.
-func (q *DelayQueue[T]) Client() *Client[T] { return &Client[T]{q} }
+func (q *DelayQueue[T]) Client() *Client[T] {
+	return &Client[T]{q, inspect.NewHandle[Item[T]](source[T]{q})}
+}
 
 // Schedule makes value due after delay. See [DelayQueue.Schedule].
 func (c *Client[T]) Schedule(ctx context.Context, id string, value T, delay time.Duration, opts ...ItemOption) error {

@@ -45,6 +45,8 @@ type DelayQueue[T any] struct {
 	paused   bool
 	counts   Stats // Running and the totals; Stats derives the rest
 	lastErr  error
+
+	failedAt, diedAt instant // the latest of each, or the constant never
 }
 
 // New starts a queue that passes due items to handler. opts may be nil. It
@@ -69,6 +71,8 @@ func newQueue[T any](handler Handler[T], opts *Options[T], wakeLocked func(*Dela
 		handler:    handler,
 		opts:       resolved,
 		wakeLocked: wakeLocked,
+		failedAt:   never,
+		diedAt:     never,
 		time:       newTimeline(resolved.Clock, resolved.WallClock),
 	}
 	q.pending.Backlog = backlog.New(&q.pending.values, resolved.limits())

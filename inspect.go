@@ -91,26 +91,29 @@ type RunningItem[T any] struct {
 // attempt leaves the list when its outcome is recorded, which is before its hooks run, or
 // when Close interrupts it.
 func (q *DelayQueue[T]) Running() []RunningItem[T] {
-	type numbered struct {
-		RunningItem[T]
-		claim uint64
-	}
-	q.mu.Lock()
-	q.time.sync()
-	found := make([]numbered, 0, q.counts.Running)
-	for a := range q.attempts.all {
-		if a.isRunning() {
-			found = append(found, numbered{RunningItem[T]{a.item, q.time.timeOf(deadline{Instant: a.startedAt})}, a.claim})
-		}
-	}
-	q.mu.Unlock()
-
-	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(a.claim, b.claim) })
-	running := make([]RunningItem[T], len(found))
-	for i := range found {
-		running[i] = found[i].RunningItem
+	entries := q.runningEntries()
+	running := make([]RunningItem[T], len(entries))
+	for i, e := range entries {
+		running[i] = RunningItem[T]{e.Item, e.StartedAt}
 	}
 	return running
+}
+
+func (q *DelayQueue[T]) runningEntries() []entry[T] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now, elapsed := q.time.timeOf(deadline{Instant: q.time.sync()}), q.time.elapsed()
+	entries := make([]entry[T], 0, q.counts.Running)
+	for _, a := range slices.SortedFunc(q.attempts.all, func(a, b *attempt[T]) int { return cmp.Compare(a.claim, b.claim) }) {
+		e := entry[T]{Item: a.item, StartedAt: q.time.timeOf(deadline{Instant: a.startedAt})}
+		if a.stop != nil {
+			e.OverrunsAt = now.Add(a.timeUpAt - elapsed)
+		}
+		if a.isRunning() {
+			entries = append(entries, e)
+		}
+	}
+	return entries
 }
 
 // Len returns the number of pending items.

@@ -106,12 +106,6 @@ func (o *Options[T]) resolved() (Options[T], error) {
 	}
 	r.Concurrency = cmp.Or(r.Concurrency, defaultConcurrency)
 	r.MaxPending = cmp.Or(r.MaxPending, math.MaxInt)
-	if r.OnDead == nil {
-		logger := r.Logger
-		r.OnDead = func(item Item[T], err error) {
-			rules.LogDead(orDefault(logger), failureOf(item, err))
-		}
-	}
 	return r, cmp.Or(
 		clocks.Check("delayqueue", r.Clock),
 		rules.CheckCount("Options.Concurrency", r.Concurrency),

@@ -70,7 +70,8 @@ func TestEveryLinkWorksUnderAnyPrefix(t *testing.T) {
 
 	response := get(http.StripPrefix("/debug/queues", page), "/debug/queues?format=json")
 	assert.Equal(t, "./queues/?format=json", response.Header().Get("Location"))
-	for _, target := range []string{"/nothing", "/orders/", "/-/page.html", "/-/../dashboard.go", "/-/"} {
+	assert.Equal(t, "../orders?id=a", get(page, "/orders/?id=a").Header().Get("Location"))
+	for _, target := range []string{"/nothing", "/nothing/", "/-/other.js", "/-/page.html", "/-/../dashboard.go"} {
 		assert.Equal(t, http.StatusNotFound, get(page, target).Code, target)
 	}
 	assert.Equal(t, http.StatusMethodNotAllowed, send(page, httptest.NewRequest(http.MethodDelete, "/orders", nil)).Code)
@@ -91,7 +92,7 @@ func TestThePageSaysWhatTheQueueIsDoing(t *testing.T) {
 		stage.Expect("waits")
 		require.NoError(t, s.queue.Schedule("waits", "", 0))
 		time.Sleep(4 * time.Second)
-		assert.Equal(t, "healthy", s.read().Health)
+		assert.Equal(t, "failing", s.read().Health)
 		time.Sleep(time.Second)
 		assert.Equal(t, "late", s.read().Health)
 		time.Sleep(85 * time.Second)
@@ -131,7 +132,6 @@ func (silent) Pause(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// The bubble also fails the test if a goroutine outlives it.
 func TestARepeatingItemShowsItsRuleAndPlannedTime(t *testing.T) {
 	s := idleSite(t, nil)
 	anchor := time.Date(2100, 1, 31, 9, 0, 0, 0, time.UTC)
@@ -149,6 +149,7 @@ func TestARepeatingItemShowsItsRuleAndPlannedTime(t *testing.T) {
 	assert.Contains(t, s.html(), "2100-02-28 09:00:00 UTC")
 }
 
+// The bubble also fails the test if a goroutine outlives it.
 func TestAStoreThatIsDownShowsAsSuchBesideTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := idleSite(t, nil)

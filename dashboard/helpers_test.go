@@ -28,6 +28,7 @@ type answer struct {
 	Running, Upcoming, Dead       *struct {
 		Items []row
 		Total int
+		Next  string
 	}
 	Lookup *struct {
 		ID               string
@@ -36,9 +37,10 @@ type answer struct {
 }
 
 type row struct {
-	ID, Topic, Value, Rule string
-	Priority, Attempt      int
-	Due, Planned, Started  *struct {
+	ID, Topic, Value, Rule, Trouble string
+	LastError                       string `json:"last_error"`
+	Priority, Attempt               int
+	Due, Planned, Started           *struct {
 		At      string
 		FromNow float64 `json:"seconds_from_now"`
 	}
@@ -87,12 +89,18 @@ func (s site[T]) html() string { return get(s.page, "/orders").Body.String() }
 
 func (s site[T]) read() answer { return s.lookUp("") }
 
-func (s site[T]) lookUp(id string) answer {
-	return decode[answer](s.t, get(s.page, "/orders?format=json&id="+url.QueryEscape(id)))
+func (s site[T]) lookUp(id string) answer { return s.view("id=" + url.QueryEscape(id)) }
+
+func (s site[T]) view(query string) answer {
+	return decode[answer](s.t, get(s.page, "/orders?format=json&"+query))
 }
 
 func changeRequest(do, target string) *http.Request {
-	r := httptest.NewRequest(http.MethodPost, "/orders", strings.NewReader(url.Values{"do": {do}, "target": {target}}.Encode()))
+	return formRequest(url.Values{"do": {do}, "target": {target}})
+}
+
+func formRequest(form url.Values) *http.Request {
+	r := httptest.NewRequest(http.MethodPost, "/orders", strings.NewReader(form.Encode()))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	r.Header.Set("Accept", "application/json")
 	return r

@@ -3,142 +3,150 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
-	"iter"
-	"reflect"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
-	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/internal/store"
+	"github.com/delayqueue/delayqueue/internal/inspect"
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
-// This file reads the items of one queue into views.
+const (
+	// listLen is about how many rows a page of a list has.
+	listLen = 20
+
+	// mostCounted bounds how many entries are read to count them, or to sum up their reasons.
+	mostCounted = 1000
+
+	// searchTime is how long a list goes on looking. On Redis a prefix can take longer, and
+	// the next page then goes on with the search.
+	searchTime = 2 * time.Second
+)
+
+// lister reads the items of one queue for one request.
+type lister[T any] struct {
+	typed[T]
+	now        time.Time // on the queue's clock
+	showValues bool
+	deadline   time.Time
+}
+
+type reader[T any] = func(context.Context, inspect.Query) ([]entry[T], string, error)
 
 func (q typed[T]) fillLists(ctx context.Context, view *queueView, showValues bool) {
-	q.showValues = showValues
-	if view.Lookup != nil {
-		q.lookUp(ctx, view.Lookup)
+	l, at := lister[T]{q, view.status.Now, showValues, time.Now().Add(searchTime)}, view.address
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		view.Upcoming, _ = l.list(ctx, q.source.Pending, at.filter, at.after, view.Stats.Pending, !at.filter.IsEmpty())
+	})
+	if view.DeadLetters != nil {
+		reading.Go(func() {
+			var counted []entry[T]
+			view.Dead, counted = l.list(ctx, q.source.Dead, at.filter, at.deadAfter, *view.DeadLetters, true)
+			view.Dead.Reasons, view.Dead.SummedUp = sumUp(counted), len(counted)
+		})
 	}
-	view.Running, view.Upcoming = q.running(ctx, view.Lookup), q.upcoming(ctx)
-	if q.stored != nil {
-		view.Dead = q.dead(ctx)
+	running, err := q.source.Running(ctx, showValues)
+	view.Running = &list{Rows: l.rows(running[:min(len(running), listLen)]), Total: len(running), Problem: showError(err)}
+	if at.id != "" {
+		view.Lookup = l.lookUp(ctx, at.id, running)
+		if trimmed := strings.TrimSpace(at.id); view.Lookup.IsUnknown() && trimmed != at.id && trimmed != "" {
+			view.Lookup = l.lookUp(ctx, trimmed, running)
+		}
+		view.Lookup.Problem = cmp.Or(view.Lookup.Problem, view.Running.Problem)
 	}
+	reading.Wait()
 }
 
-func (q typed[T]) row(it delayqueue.Item[T], decoded bool) row {
-	r := row{
-		ID: showID(it.ID), Topic: showTopic(it.Topic), Priority: int(it.Priority), Attempt: it.Attempt,
-		Due: momentOf(it.DueAt), Rule: it.Repeat.String(), Undecodable: !decoded,
-	}
-	if !it.PlannedAt.IsZero() {
-		r.Planned = momentOf(it.PlannedAt)
-	}
-	if decoded && q.showValues {
-		r.Value = showValue(it.Value, q.stored == nil)
-	}
-	return r
-}
-
-func (q typed[T]) lookUp(ctx context.Context, into *lookup) {
-	it, found, err := q.queue.Get(ctx, parseID(into.ID))
-	if found {
-		r := q.row(it, err == nil)
-		into.Pending = &r
-	} else {
-		into.Problem = showError(err)
-	}
-}
-
-// running lists the running items. If an id is being searched for, it also notes in sought
-// whether that id is running.
-func (q typed[T]) running(ctx context.Context, sought *lookup) *list {
-	attempts, err := q.queue.Running(ctx)
-	result := &list{Rows: []row{}, Total: len(attempts)}
-	undecodable := new(store.UndecodableError)
-	if !errors.As(err, &undecodable) {
-		result.Problem = showError(err)
-	}
-	var soughtID string
-	if sought != nil {
-		soughtID, sought.Problem = parseID(sought.ID), cmp.Or(sought.Problem, result.Problem)
-	}
-	for i, a := range attempts {
-		isSought := sought != nil && a.Item.ID == soughtID
-		if i >= listLen && !isSought {
-			continue
+// collect reads at least query.Size entries, unless there are fewer or the time is up.
+func (l lister[T]) collect(ctx context.Context, read reader[T], query inspect.Query) (entries []entry[T], next string, err error) {
+	type name struct{ id, key string }
+	seen := make(map[name]bool) // a scan may meet an entry twice
+	for wanted := query.Size; ; query.Size = wanted - len(entries) {
+		some, next, err := read(ctx, query)
+		if err != nil {
+			return entries, query.After, err
 		}
-		r := q.row(a.Item, !slices.Contains(undecodable.IDs, a.Item.ID))
-		if !a.StartedAt.IsZero() {
-			r.Started = momentOf(a.StartedAt)
-		}
-		if isSought {
-			sought.Running = &r
-		}
-		if i < listLen {
-			result.Rows = append(result.Rows, r)
-		}
-	}
-	return result
-}
-
-// next yields the first pending items, and goes on after a value that cannot be
-// decoded. Any other error comes last, without an id.
-func (q typed[T]) next(ctx context.Context) iter.Seq2[delayqueue.Item[T], error] {
-	if q.stored != nil {
-		return q.stored.Pending(ctx)
-	}
-	return func(yield func(delayqueue.Item[T], error) bool) {
-		items, err := q.queue.Upcoming(ctx, listLen)
-		for _, it := range items {
-			if !yield(it, nil) {
-				return
+		for _, e := range some {
+			if !seen[name{e.Item.ID, e.Key}] {
+				seen[name{e.Item.ID, e.Key}], entries = true, append(entries, e)
 			}
 		}
-		if err != nil {
-			yield(delayqueue.Item[T]{}, err)
+		if query.After = next; next == "" || len(entries) >= wanted || time.Now().After(l.deadline) {
+			return entries, next, nil
 		}
 	}
 }
 
-func (q typed[T]) upcoming(ctx context.Context) *list {
-	result := &list{Rows: []row{}}
-	for it, err := range q.next(ctx) {
-		if it.ID == "" {
-			result.Problem = showError(err)
-		} else if result.Rows = append(result.Rows, q.row(it, err == nil)); len(result.Rows) == listLen {
-			break
+// list returns a page of what matches, out of so many entries in all. If it counts the matches, it also returns those that it has counted.
+func (l lister[T]) list(ctx context.Context, read reader[T], filter rules.Filter, after string, all int, counts bool) (*list, []entry[T]) {
+	entries, next, err := l.collect(ctx, read, inspect.Query{Filter: filter, After: after, Size: listLen, WithValues: l.showValues})
+	if err == nil && next != "" && len(entries) >= listLen && l.letters != nil { // a store cannot tell a full page from the last
+		if more, further, err := read(ctx, inspect.Query{Filter: filter, After: next, Size: 1}); err == nil && len(more) == 0 {
+			next = further
 		}
 	}
-	return result
+	result := &list{Rows: l.rows(entries), Total: all, Problem: showError(err)}
+	if err != nil {
+		return result, nil
+	}
+	result.Next = showCursor(next)
+
+	counted := entries
+	if counts && (after != "" || next != "") {
+		counted, next, _ = l.collect(ctx, read, inspect.Query{Filter: filter, Size: mostCounted + 1})
+	}
+	if !filter.IsEmpty() {
+		result.Total, result.HasMore = min(max(len(counted), len(entries)), mostCounted), next != "" || len(counted) > mostCounted
+	}
+	return result, counted[:min(len(counted), mostCounted)]
 }
 
-func (q typed[T]) dead(ctx context.Context) *list {
-	letters, err := q.stored.RecentDead(ctx, listLen)
-	result := &list{Rows: []row{}}
-	if len(letters) > 0 {
-		result.Total, err = q.stored.DeadLen(ctx)
+func (l lister[T]) lookUp(ctx context.Context, id string, running []entry[T]) *lookup {
+	found := &lookup{ID: showID(id)}
+	if i := slices.IndexFunc(running, func(e entry[T]) bool { return e.Item.ID == id }); i >= 0 {
+		found.Running = &l.rows(running[i : i+1])[0]
 	}
-	result.Problem = showError(err)
-	for _, letter := range letters {
-		isDamaged := letter.Item.ID == ""
-		r := q.row(letter.Item, !isDamaged)
-		r.Key, r.Reason = showID(letter.Key), cut(letter.Error, maxErrorLen)
-		if !isDamaged {
-			r.Died = momentOf(letter.At)
-		}
-		// A zero value may mean that decoding failed, so show the stored bytes instead.
-		if q.showValues && reflect.ValueOf(&letter.Item.Value).Elem().IsZero() {
-			r.Value = cut(string(letter.Raw), maxValueLen)
-		}
-		result.Rows = append(result.Rows, r)
+	query := inspect.Query{Filter: rules.Filter{IDPrefix: id}, IsExact: true, Size: listLen, WithValues: l.showValues}
+	pending, _, err := l.collect(ctx, l.source.Pending, query)
+	if len(pending) > 0 {
+		found.Pending = &l.rows(pending)[0]
 	}
-	return result
+	letters, next, deadErr := l.collect(ctx, l.source.Dead, query)
+	slices.SortFunc(letters, func(a, b entry[T]) int { return b.DiedAt.Compare(a.DiedAt) })
+	found.Dead, found.HasMoreDead, found.Problem = l.rows(letters), next != "", showError(cmp.Or(err, deadErr))
+	return found
 }
 
-func momentOf(t time.Time) *moment {
+func (l lister[T]) rows(entries []entry[T]) []row {
+	rows := make([]row, len(entries))
+	for i, e := range entries {
+		it := &e.Item
+		rows[i] = row{
+			ID: showID(it.ID), Topic: showTopic(it.Topic), Priority: int(it.Priority), Attempt: it.Attempt, LastError: cut(it.LastError, maxErrorLen),
+			Due: l.moment(it.DueAt), Rule: it.Repeat.String(), Planned: l.moment(it.PlannedAt), Undecodable: e.IsUndecodable,
+			Started: l.moment(e.StartedAt), Trouble: troubleOf(e, l.now),
+			Key: showID(e.Key), Reason: cut(e.Reason, maxErrorLen), Died: l.moment(e.DiedAt),
+		}
+		if len(it.Topic) <= maxLinkedLen {
+			rows[i].TopicLink = address{filter: rules.Filter{Topic: it.Topic}}.link()
+		}
+		if l.showValues && e.IsUndecodable {
+			rows[i].Value = cut(string(e.Raw), maxValueLen)
+		} else if l.showValues {
+			rows[i].Value = showValue(it.Value, l.letters == nil)
+		}
+	}
+	return rows
+}
+
+// moment returns nil for the zero time.
+func (l lister[T]) moment(t time.Time) *moment {
+	if t.IsZero() {
+		return nil
+	}
 	// Unix seconds, since a Duration ends at 292 years.
-	now := time.Now()
-	fromNow := float64(t.Unix()-now.Unix()) + float64(t.Nanosecond()-now.Nanosecond())/1e9
+	fromNow := float64(t.Unix()-l.now.Unix()) + float64(t.Nanosecond()-l.now.Nanosecond())/1e9
 	return &moment{At: t.UTC().Format(time.RFC3339Nano), FromNow: seconds(fromNow), Text: t.UTC().Format("2006-01-02 15:04:05 MST")}
 }

@@ -13,6 +13,8 @@ const (
 	maxTopicLen = 200
 	maxValueLen = 500
 	maxErrorLen = 4 << 10
+
+	maxLinkedLen = 1 << 10 // of a topic in an address
 )
 
 // isPlain reports whether a reader can tell each byte of text from its looks.
@@ -82,6 +84,13 @@ func showCount(n any) string {
 	return digits
 }
 
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return showCount(n) + " " + noun + "s"
+}
+
 type seconds float64
 
 // String gives the length, without a sign, as exactly as a reader cares.
@@ -96,6 +105,8 @@ func (s seconds) String() string {
 		return fmt.Sprintf("%d min %d s", n/minute, n%minute)
 	case n < 2*day:
 		return fmt.Sprintf("%d h %d min", n/hour, n%hour/minute)
+	case n < 10*day:
+		return fmt.Sprintf("%d days %d h", n/day, n%day/hour)
 	case n < 2*year:
 		return fmt.Sprintf("%d days", n/day)
 	default:

@@ -64,7 +64,7 @@ func TestAResponseStaysSmallWhateverTheQueueHolds(t *testing.T) {
 	assert.Equal(t, last, a.Lookup.Running.ID)
 	assert.Equal(t, `"`+strings.Repeat("€", 166)+"…", a.Lookup.Running.Value)
 	page := s.html()
-	assert.Contains(t, page, "20 of 9,949")
+	assert.Contains(t, page, "9,949 items")
 	assert.Contains(t, page, "years late")
 	assert.Less(t, len(page), 80<<10)
 }

@@ -7,7 +7,11 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/delayqueue/delayqueue/internal/inspect"
+	"github.com/delayqueue/delayqueue/internal/rules"
 )
 
 // This file has what a response shows. The JSON names are part of the API.
@@ -16,24 +20,49 @@ type listView struct {
 	Queues []summary `json:"queues"`
 }
 
-// health is the first of these that applies.
-type health string
-
-const (
-	down    health = "down"
-	paused  health = "paused"
-	overrun health = "overrun"
-	late    health = "late"
-	healthy health = "healthy"
-)
+// Troubled counts the queues that need attention.
+func (v listView) Troubled() (n int) {
+	for _, q := range v.Queues {
+		if q.NeedsAttention() {
+			n++
+		}
+	}
+	return n
+}
 
 type summary struct {
-	Name      string     `json:"name"`
-	Health    health     `json:"health"`
-	Problem   string     `json:"problem,omitempty"` // why it is down
-	Paused    bool       `json:"paused"`
-	LastError string     `json:"last_error,omitempty"`
-	Stats     *statsView `json:"stats,omitempty"`
+	Name        string     `json:"name"`
+	Health      health     `json:"health"`
+	Reasons     []reason   `json:"reasons"`
+	Problem     string     `json:"problem,omitempty"` // why it is down
+	Paused      bool       `json:"paused"`
+	LastError   string     `json:"last_error,omitempty"`
+	Stats       *statsView `json:"stats,omitempty"`
+	DeadLetters *int       `json:"dead_letters,omitempty"` // nil for a queue that keeps none
+
+	status inspect.Status
+}
+
+// reason is one thing that is wrong with a queue.
+type reason struct {
+	Health health `json:"health"`
+	Text   string `json:"text"`
+}
+
+func (s summary) NeedsAttention() bool { return s.Health != healthy && s.Health != limited }
+
+func (s summary) Letters() int { return s.status.Letters }
+
+// ChangesMany is false for a user's own implementation of [Queue].
+func (s summary) ChangesMany() bool { return s.status.DeadItems != inspect.Unknown }
+
+// WhereDeadItemsGo is for a queue that keeps no letters.
+func (s summary) WhereDeadItemsGo() string {
+	const none = "This queue is in memory, and keeps no dead letters. "
+	return map[inspect.Destination]string{
+		inspect.Hook: none + "It passes each dead item to the service's OnDead hook.",
+		inspect.Log:  none + "It writes the id and the error of each dead item to the service's log.",
+	}[s.status.DeadItems]
 }
 
 // Link starts with a dot, or a name with a colon would be read as a scheme.
@@ -55,35 +84,103 @@ type statsView struct {
 
 type queueView struct {
 	summary
-	Result   string  `json:"result,omitempty"` // of the change that was asked for
-	Lookup   *lookup `json:"lookup,omitempty"`
-	Running  *list   `json:"running,omitempty"`
-	Upcoming *list   `json:"upcoming,omitempty"`
-	Dead     *list   `json:"dead,omitempty"`
+	Result   string      `json:"result,omitempty"` // of the change that was asked for
+	Progress *progress   `json:"progress,omitempty"`
+	Filter   *filterView `json:"filter,omitempty"`
+	Lookup   *lookup     `json:"lookup,omitempty"`
+	Running  *list       `json:"running,omitempty"`
+	Upcoming *list       `json:"upcoming,omitempty"`
+	Dead     *list       `json:"dead,omitempty"`
 
 	Failed       bool `json:"-"`
 	AllowChanges bool `json:"-"`
+
+	address address
+}
+
+// ItemButtons is false in the answer to a form that no script has sent. The lists have moved
+// by then, and a second press would land on another item.
+func (v queueView) ItemButtons() bool { return v.AllowChanges && v.Result == "" }
+
+func (v queueView) SoughtID() string { return showID(v.address.id) }
+func (v queueView) Matching() string { return describe(v.address.filter) }
+func (v queueView) Link() string     { return v.address.link() }
+
+// LettersLink leads to a list that has all the letters of the id that was looked up.
+func (v queueView) LettersLink() string {
+	return address{filter: rules.Filter{IDPrefix: parseID(v.Lookup.ID)}}.link()
+}
+
+// pager has the links of a list, which are empty if they would lead nowhere.
+type pager struct{ First, Next string }
+
+func (v queueView) UpcomingPager() pager { return pagerOf(&v.address, &v.address.after, v.Upcoming) }
+func (v queueView) DeadPager() pager     { return pagerOf(&v.address, &v.address.deadAfter, v.Dead) }
+
+// pagerOf changes the cursor, which is a field of at.
+func pagerOf(at *address, cursor *string, l *list) (p pager) {
+	if *cursor != "" {
+		*cursor = ""
+		p.First = at.link()
+	}
+	if *cursor = parseCursor(l.Next); l.Next != "" {
+		p.Next = at.link()
+	}
+	return p
+}
+
+type filterView struct {
+	Topic  string `json:"topic,omitempty"`
+	Prefix string `json:"prefix,omitempty"`
 }
 
 type lookup struct {
-	ID      string `json:"id"`
-	Pending *row   `json:"pending,omitempty"`
-	Running *row   `json:"running,omitempty"`
-	Problem string `json:"problem,omitempty"`
+	ID          string `json:"id"`
+	Pending     *row   `json:"pending,omitempty"`
+	Running     *row   `json:"running,omitempty"`
+	Dead        []row  `json:"dead,omitempty"`
+	HasMoreDead bool   `json:"has_more_dead,omitempty"`
+	Problem     string `json:"problem,omitempty"`
 }
+
+func (l lookup) IsUnknown() bool { return l.Pending == nil && l.Running == nil && len(l.Dead) == 0 }
 
 type list struct {
 	Rows    []row  `json:"items"`
-	Total   int    `json:"total,omitempty"`
+	Total   int    `json:"total"`
+	HasMore bool   `json:"total_is_incomplete,omitempty"` // the count has stopped at Total
+	Next    string `json:"next,omitempty"`                // the cursor of the next page
 	Problem string `json:"problem,omitempty"`
+
+	// Reasons sums up the first SummedUp of a list of dead letters.
+	Reasons  []deadReason `json:"reasons,omitempty"`
+	SummedUp int          `json:"summed_up,omitempty"`
+}
+
+// Count says how many entries match.
+func (l list) Count(noun string) string {
+	switch {
+	case !l.HasMore:
+		return plural(l.Total, noun)
+	case l.Total == mostCounted:
+		return "more than " + plural(l.Total, noun)
+	}
+	return "at least " + plural(l.Total, noun)
+}
+
+type deadReason struct {
+	Text  string `json:"text"`
+	Count int    `json:"count"`
 }
 
 // row is a pending item, an attempt or a dead letter.
 type row struct {
 	ID          string  `json:"id"`
 	Topic       string  `json:"topic,omitempty"`
+	TopicLink   string  `json:"-"` // empty for a topic that is too long for an address
 	Priority    int     `json:"priority"`
 	Attempt     int     `json:"attempt"`
+	LastError   string  `json:"last_error,omitempty"`
 	Due         *moment `json:"due"`
 	Rule        string  `json:"rule,omitempty"`
 	Planned     *moment `json:"planned,omitempty"`
@@ -91,6 +188,7 @@ type row struct {
 	Undecodable bool    `json:"undecodable,omitempty"`
 
 	Started *moment `json:"started,omitempty"`
+	Trouble health  `json:"trouble,omitempty"` // overrun or stuck
 
 	Key    string  `json:"key,omitempty"`
 	Reason string  `json:"reason,omitempty"`
@@ -104,14 +202,27 @@ type moment struct {
 	Text string `json:"-"` // for people, to the second
 }
 
-// button is a form for one change.
-type button struct{ Do, Target, Label, Question string }
+// button is a form for one change. A Question comes before it is sent, and Busy is shown while it is under way.
+type button struct {
+	Do, Label, Question, Busy string
+	Fields                    map[string]string
+}
+
+// rowView is a row on a page that may have buttons.
+type rowView struct {
+	row
+	HasButtons bool
+}
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"count":     showCount,
-	"firstLine": firstLine,
-	"button": func(do, target, label, question string) button {
-		return button{do, target, label, question}
+	"count": showCount, "plural": plural, "firstLine": firstLine, "lower": strings.ToLower,
+	"row": func(r row, v queueView) rowView { return rowView{r, v.ItemButtons()} },
+	"button": func(do, label, question, busy string, namesAndValues ...string) button {
+		b := button{do, label, question, busy, make(map[string]string)}
+		for pair := range slices.Chunk(namesAndValues, 2) {
+			b.Fields[pair[0]] = pair[1]
+		}
+		return b
 	},
 }).ParseFS(assets, "assets/*.html"))
 

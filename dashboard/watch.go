@@ -2,24 +2,18 @@ package dashboard
 
 import (
 	"context"
-	"iter"
 	"reflect"
 	"time"
 
 	"github.com/delayqueue/delayqueue"
-	"github.com/delayqueue/delayqueue/durable"
-)
-
-const (
-	// listLen is the most rows of each list.
-	listLen = 20
-
-	// lateFrom is the lag from which a queue shows as late.
-	lateFrom = 5 * time.Second
+	"github.com/delayqueue/delayqueue/internal/inspect"
 )
 
 // Queue is what the page needs of a queue. A [delayqueue.Client] has it, and so has every
-// durable queue. For a durable queue the page also shows the dead letters.
+// durable queue.
+//
+// The page sees more of those, and of a struct that embeds one. Of any other Queue it
+// shows the first thousand items and no dead letters, and it changes one item at a time.
 type Queue[T any] interface {
 	Stats(ctx context.Context) (delayqueue.Stats, error)
 	Paused(ctx context.Context) (bool, error)
@@ -35,34 +29,34 @@ type Queue[T any] interface {
 	Reschedule(ctx context.Context, id string, delay time.Duration) error
 }
 
-// durableQueue is what a durable queue has beyond [Queue].
-type durableQueue[T any] interface {
-	Pending(ctx context.Context) iter.Seq2[delayqueue.Item[T], error]
-	RecentDead(ctx context.Context, n int) ([]durable.DeadLetter[T], error)
-	DeadLen(ctx context.Context) (int, error)
+// letterKeeper is what a durable queue has beyond [Queue].
+type letterKeeper interface {
 	Requeue(ctx context.Context, key string) error
 	DeleteDead(ctx context.Context, key string) (bool, error)
 }
 
 // Watched is a queue under its name, for [New].
 type Watched struct {
-	name   string
-	source source
+	name  string
+	queue untyped
 }
 
-// source is a [Queue] whose values' type no longer shows.
-type source interface {
+// untyped is a [Queue] whose values' type no longer shows.
+type untyped interface {
 	summarize(ctx context.Context, name string) summary
 	fillLists(ctx context.Context, view *queueView, showValues bool)
-	change(ctx context.Context, do, target string) result
+	change(ctx context.Context, asked request) result
 }
 
-// typed is the source of a queue of T.
+// typed is a watched queue of T.
 type typed[T any] struct {
-	queue      Queue[T]
-	stored     durableQueue[T] // nil for a queue in the process
-	showValues bool
+	queue   Queue[T]
+	source  inspect.Source[delayqueue.Item[T]]
+	letters letterKeeper // nil for a queue without dead letters
+	totals  *history
 }
+
+type entry[T any] = inspect.Entry[delayqueue.Item[T]]
 
 // Watch names a queue of any value type for [New]. The name is its title and the
 // last part of its address: 1 to 256 bytes of printable text without a slash.
@@ -70,33 +64,10 @@ func Watch[T any](name string, q Queue[T]) Watched {
 	if v := reflect.ValueOf(q); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Watched{name: name}
 	}
-	stored, _ := q.(durableQueue[T])
-	return Watched{name: name, source: typed[T]{queue: q, stored: stored}}
-}
-
-func (q typed[T]) summarize(ctx context.Context, name string) summary {
-	s := summary{Name: name, LastError: showError(q.queue.LastError())}
-	stats, err := q.queue.Stats(ctx)
-	if err == nil {
-		s.Paused, err = q.queue.Paused(ctx)
+	watched := typed[T]{queue: q, source: inspect.SourceOf[delayqueue.Item[T]](q), totals: new(history)}
+	if watched.source == nil {
+		watched.source = foreign[T]{q}
 	}
-	switch {
-	case err != nil:
-		s.Health, s.Problem = down, showError(err)
-		return s
-	case s.Paused:
-		s.Health = paused
-	case stats.Overrun > 0:
-		s.Health = overrun
-	case stats.Lag >= lateFrom:
-		s.Health = late
-	default:
-		s.Health = healthy
-	}
-	s.Stats = &statsView{
-		Pending: stats.Pending, Running: stats.Running, Overrun: stats.Overrun, Lag: seconds(stats.Lag.Seconds()),
-		Scheduled: stats.Scheduled, Replaced: stats.Replaced, Canceled: stats.Canceled, Succeeded: stats.Succeeded,
-		Dead: stats.Dead, Failed: stats.Failed, Retried: stats.Retried,
-	}
-	return s
+	watched.letters, _ = q.(letterKeeper)
+	return Watched{name, watched}
 }

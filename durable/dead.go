@@ -39,8 +39,8 @@ type DeadLetter[T any] struct {
 // leaves out items that die after the loop has begun, so the loop may requeue
 // and delete what it reads.
 //
-// If a letter cannot be decoded, it is still listed, as [Queue.Dead] yields it. RecentDead
-// then returns the complete list together with the first decoding error.
+// A letter whose stored form is damaged comes with an error, and has only its Key and Raw. The
+// loop may go on. Any other error is the last thing yielded.
 func (q *Queue[T]) Dead(ctx context.Context) iter.Seq2[DeadLetter[T], error] {
 	return paged(ctx, q.caller, store.Page{Size: store.MaxItems}, q.store.Dead, q.decodeLetter)
 }
@@ -77,9 +77,11 @@ func (q *Queue[T]) decodeLetter(stored store.Letter) (DeadLetter[T], error) {
 	stored.Item.LastError, stored.Item.ResumesAt = "", time.Time{}
 	stored.Item.Value = bytes.Clone(letter.Raw) // the codec may keep or change it
 	letter.Item, _ = q.decode(stored.Item)      // being undecodable is one way to die
-	letter.Error, letter.At = cmp.Or(stored.Reason, rules.ErrMerged.Error()), stored.At
+	letter.Error, letter.At = reasonOfLetter(stored), stored.At
 	return letter, nil
 }
+
+func reasonOfLetter(l store.Letter) string { return cmp.Or(l.Reason, rules.ErrMerged.Error()) }
 
 // DeadLen returns the number of dead letters that are kept. Stats.Dead also
 // counts those that have been requeued or deleted.

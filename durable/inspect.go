@@ -110,26 +110,24 @@ func paged[Stored, Entry any](
 // An item whose value cannot be decoded is listed with a zero Value. Running then returns
 // the complete list together with the first decoding error.
 func (q *Queue[T]) Running(ctx context.Context) ([]delayqueue.RunningItem[T], error) {
-	stored, err := call(ctx, q.caller, callTimeout, q.store.Running)
+	stored, err := q.running(ctx, true)
 	if err != nil {
 		return nil, err
 	}
+	running := make([]delayqueue.RunningItem[T], len(stored))
+	for i, r := range stored {
+		item, itsErr := q.decode(r.Item)
+		running[i], err = delayqueue.RunningItem[T]{Item: item, StartedAt: r.StartedAt}, cmp.Or(err, itsErr)
+	}
+	return running, err
+}
+
+func (q *Queue[T]) running(ctx context.Context, withValues bool) ([]store.RunningItem, error) {
+	stored, err := call(ctx, q.caller, callTimeout, func(ctx context.Context) ([]store.RunningItem, error) { return q.store.Running(ctx, withValues) })
 	slices.SortFunc(stored, func(a, b store.RunningItem) int {
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), a.Item.DueAt.Compare(b.Item.DueAt), cmp.Compare(a.Item.ID, b.Item.ID))
 	})
-	running := make([]delayqueue.RunningItem[T], len(stored))
-	var undecodable store.UndecodableError
-	for i, r := range stored {
-		item, err := q.decode(r.Item)
-		running[i] = delayqueue.RunningItem[T]{Item: item, StartedAt: r.StartedAt}
-		if err != nil {
-			undecodable.IDs, undecodable.First = append(undecodable.IDs, item.ID), cmp.Or(undecodable.First, err)
-		}
-	}
-	if undecodable.First != nil {
-		return running, &undecodable
-	}
-	return running, nil
+	return stored, err
 }
 
 // withoutValue returns the item even if its rule cannot be read.

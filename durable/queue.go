@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/inspect"
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
@@ -16,6 +17,7 @@ import (
 // to the store.
 type Queue[T any] struct {
 	caller
+	inspectable[T]
 	name       string
 	place      string // what the log calls the store
 	opts       Options[T]
@@ -70,6 +72,7 @@ func New[T any](driver store.Driver, opts *Options[T]) (*Queue[T], error) {
 		changed:    make(chan struct{}),
 		closeStore: driver.Close,
 	}
+	q.inspectable = inspect.NewHandle[delayqueue.Item[T]](source[T]{q})
 	if q.opts.Codec == nil {
 		q.opts.Codec = newJSONCodec[T]()
 	}

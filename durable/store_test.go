@@ -214,7 +214,7 @@ func pageOf[E any](all []E, page store.Page, err error) ([]E, store.Cursor, erro
 	return all[from:], "", nil
 }
 
-func (l *link) Running(ctx context.Context) (running []store.RunningItem, err error) {
+func (l *link) Running(ctx context.Context, _ bool) (running []store.RunningItem, err error) {
 	err = l.send(storeCall{ctx: ctx, method: "Running"}, func() { running = l.running() })
 	return running, err
 }

@@ -113,24 +113,30 @@ func withoutRepeats[E any](f delayqueue.Filter, entries iter.Seq2[E, error], nam
 // how many are known to have been made and how many were refused, also after an error.
 func (q *Queue[T]) changeLetters(ctx context.Context, f delayqueue.Filter, kind store.WriteKind) (made, refused int, err error) {
 	page, isRefused := pageOf(f), make(map[string]bool)
+	page.WithoutValues = true
 	err = page.Filter.CheckForChange()
 	for more := true; more && err == nil; more = page.After != "" {
-		var letters []store.Letter
-		if letters, page.After, err = called(q.caller, q.store.Dead)(ctx, page); err != nil || len(letters) == 0 {
-			continue
-		}
-		writes := make([]store.Write, len(letters))
-		for i, letter := range letters {
-			writes[i] = store.Write{Kind: kind, Item: store.Item{ID: letter.Key}}
-		}
 		var got tally
-		got, err = q.writer.applyEach(ctx, writes)
+		got, page.After, err = q.changePage(ctx, called(q.caller, q.store.Dead), page, kind)
 		made += got.made
 		for _, name := range got.refused { // a scan may meet a letter twice
 			isRefused[name] = true
 		}
 	}
 	return made, len(isRefused), err
+}
+
+func (q *Queue[T]) changePage(ctx context.Context, read reader[store.Letter], page store.Page, kind store.WriteKind) (got tally, next store.Cursor, err error) {
+	letters, next, err := read(ctx, page)
+	if err != nil || len(letters) == 0 {
+		return got, next, err
+	}
+	writes := make([]store.Write, len(letters))
+	for i, letter := range letters {
+		writes[i] = store.Write{Kind: kind, Item: store.Item{ID: letter.Key}}
+	}
+	got, err = q.writer.applyEach(ctx, writes)
+	return got, next, err
 }
 
 // tally is what became of writes that do not depend on each other.

@@ -32,6 +32,7 @@ type writer struct {
 	buffer      []store.Write            // empty, for the next batch
 	blocked     map[*request]*time.Timer // requests that are set aside, and what puts them back
 	waking      int                      // callers that have an answer but have not run since; see wokeLocked
+	failure     writeFailure
 }
 
 // request is the writes of one caller.
@@ -222,6 +223,7 @@ func (w *writer) sendInBackground(b *batch) {
 func (w *writer) send(b *batch) *batch {
 	results, err := w.store.Apply(b.ctx, b.Batch)
 	b.cancel()
+	bringsItem := b.Writes[0].Kind <= store.Edit
 	clear(b.Writes)
 
 	w.mu.Lock()
@@ -229,6 +231,11 @@ func (w *writer) send(b *batch) *batch {
 	w.buffer = b.Writes[:0]
 	if w.inFlight != b {
 		return nil
+	}
+	if err != nil {
+		w.failure = writeFailure{err, time.Now()}
+	} else if bringsItem {
+		w.failure = writeFailure{}
 	}
 	var unreached []*request
 	for _, r := range b.requests {
@@ -258,6 +265,19 @@ func (w *writer) send(b *batch) *batch {
 	w.waiting = slices.Insert(w.waiting, 0, unreached...)
 	w.inFlight = nil
 	return w.nextBatchLocked()
+}
+
+// writeFailure is a batch that the store has failed.
+type writeFailure struct {
+	err error
+	at  time.Time
+}
+
+// latestFailure is zero if the store has taken an item since.
+func (w *writer) latestFailure() writeFailure {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failure
 }
 
 // answerLocked notes r's results, and reports whether it has more writes to send.

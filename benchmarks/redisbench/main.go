@@ -78,6 +78,7 @@ func (b *bench) workloads() []workload {
 		{"where", options{}, b.cancelWhere},
 		{"full-topic", options{}, b.fullTopic},
 		{"many-topics", options{}, b.manyTopics},
+		{"dashboard", options{}, b.dashboard},
 		{"idle", options{PollInterval: b.pollPeriod}, b.alone(b.idle)},
 		{"scripts", wide, b.alone(b.longestScripts)},
 	}
@@ -168,6 +169,10 @@ func (b *bench) manyTopics(ctx context.Context, plain queue) error {
 	return b.withLimits(ctx, plain, func(with harness.WithQueue) error {
 		return harness.ManyTopics(ctx, b.report, b.backlog, 100*b.pollPeriod, with)
 	})
+}
+
+func (b *bench) dashboard(ctx context.Context, plain queue) error {
+	return b.withLimits(ctx, plain, func(with harness.WithQueue) error { return harness.Dashboard(ctx, b.report, b.backlog, with) })
 }
 
 // withLimits runs a workload that makes its own queues, and adds the longest script of them all.

@@ -23,7 +23,7 @@ func TestEveryWorkloadReportsAtTheTinySize(t *testing.T) {
 	}
 	for _, workload := range []string{
 		"p99 lateness", "memory per item", "per PollInterval", "items: Restore", "items: Pending", "items: Run", "and Clear",
-		"Bytes for each", "CancelWhere by topic", "CancelWhere by prefix", "From Schedule to start", "30 topics of 10", "Longest script of that table",
+		"Bytes for each", "CancelWhere by topic", "CancelWhere by prefix", "From Schedule to start", "30 topics of 10", "A look-up", "Longest script of that table",
 	} {
 		assert.Regexp(t, workload+`[^|]*\| -?\d`, out.String())
 	}

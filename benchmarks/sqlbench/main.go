@@ -55,6 +55,7 @@ var commonWorkloads = []workload{
 	{"where", cancelWhere},
 	{"full-topic", fullTopic},
 	{"many-topics", manyTopics},
+	{"dashboard", dashboardViews},
 	{"scale", scale},
 	{"processes", processes},
 }

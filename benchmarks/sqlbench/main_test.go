@@ -38,7 +38,7 @@ var commonRows = []string{
 	"p99 lateness, due at once ", "p99 lateness, due at once, in an order", "p99 lateness, due at once, from another process",
 	"p99 lateness, due after", "p99 time of an order", "Disk space", "Open and the first delivery", "Reschedule from 50",
 	"Override from 50", "Orders that cancel", "One id from 8 pools", "Bytes for each", "Runs", "CancelWhere by topic", "CancelWhere by prefix",
-	"From Schedule to start", "20 topics of 10",
+	"From Schedule to start", "20 topics of 10", "A look-up",
 }
 
 func TestEveryWorkloadReportsOnSQLite(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 
@@ -164,10 +165,14 @@ func manyTopics(ctx context.Context, b *bench) error {
 	return harness.ManyTopics(ctx, b.report, b.backlog, 10*b.period, b.withLimits(ctx))
 }
 
+func dashboardViews(ctx context.Context, b *bench) error {
+	return harness.Dashboard(ctx, b.report, b.backlog, b.withLimits(ctx))
+}
+
 func (b *bench) withLimits(ctx context.Context) harness.WithQueue {
 	return func(limits harness.Limits, work func(q, plain *durable.Queue[string]) error) error {
 		return b.withOurs(ctx, func(plain *ours, address string) error {
-			q, err := b.db.openOurs(ctx, address, &durable.Options[string]{ConcurrencyPerTopic: limits.Concurrency, RatePerTopic: limits.Rate})
+			q, err := b.db.openOurs(ctx, address, &durable.Options[string]{ConcurrencyPerTopic: limits.Concurrency, RatePerTopic: limits.Rate, Logger: slog.New(slog.DiscardHandler)})
 			if err != nil {
 				return err
 			}

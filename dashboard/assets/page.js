@@ -1,150 +1,221 @@
-// The page works without this script. It adds refreshing in place, and the charts.
+// The page works without scripts. They add refreshing in place, progress and the charts.
+
+import { addSample } from "./charts.js";
+import { localize, missesItsAim, outdate, show, showTime } from "./live.js";
 
 const pollMillis = 2000;
-const answerMillis = 10000;
-const touchMillis = 5000;
-const chartSamples = 90;
+const answerMillis = 15000;
 
 const byID = (id) => document.getElementById(id);
-const hasMouse = matchMedia("(hover: hover)").matches;
 
-// A finger does not hover, so a part that was touched counts as in use for a while.
-let touched = { part: null, until: 0 };
+class SignedOut extends Error {}
 
-// A part stays as it is while the user reads it or is about to press something in it.
-function isInUse(part) {
-  const selection = getSelection();
-  return (
-    part.querySelector("details[open], :focus-visible") !== null ||
-    (hasMouse && part.querySelector("button:hover, summary:hover") !== null) ||
-    (part === touched.part && performance.now() < touched.until) ||
-    (!selection.isCollapsed && selection.containsNode(part, true))
-  );
+// Asks for the page's own address, and returns the answer's text and whether it reports success.
+// It throws unless isOurs accepts the text.
+async function ask(init, isOurs) {
+  // Not location.href, which fetch refuses if it has a password.
+  const address = location.origin + location.pathname + location.search;
+  const response = await fetch(address, { ...init, cache: "no-store", redirect: "manual", signal: AbortSignal.timeout(answerMillis) });
+  const text = await response.text();
+  if (isOurs(text)) {
+    return { text, ok: response.ok };
+  }
+  // A login answers with a refusal, with a redirect, or with its own page.
+  if (!text.startsWith("dashboard:") && (response.ok || response.type === "opaqueredirect" || [401, 403, 407].includes(response.status))) {
+    throw new SignedOut("your login has ended. Sign in again.");
+  }
+  throw new Error(`the service answered ${response.status}. ${text.trim().slice(0, 400)}`, { cause: response });
+}
+
+let answeredAt = new Date();
+
+function showOutage(error) {
+  document.body.classList.toggle("outdated", error !== null);
+  byID("signed-out").hidden = !(error instanceof SignedOut);
+  byID("offline").hidden = error === null || error instanceof SignedOut;
+  showTime(byID("offline").querySelector("time"), answeredAt);
 }
 
 let latestRequest = 0;
-let changesUnderWay = 0;
+let replacesAll = false; // the next page that arrives, whoever has asked for it
 
-// load asks for the page again, and shows the answer unless a later one was asked
-// for. It returns the new page, or throws. The part `changed` is replaced
-// even if it is in use.
-async function load(init = {}, changed = null) {
+// Shows a fresh page, unless a later one has been asked for. It returns the page, or null.
+async function refresh() {
   const request = ++latestRequest;
-  // Not location.href, which fetch refuses if it has a password.
-  const address = location.origin + location.pathname + location.search;
-  const response = await fetch(address, { ...init, signal: AbortSignal.timeout(answerMillis) });
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!page.querySelector("[data-live]")) {
-    const answer = `the service answered ${response.status}. ${page.body.textContent.trim().slice(0, 200)}`;
-    throw new Error(answer, { cause: response });
+  let page = null;
+  let failure = null;
+  try {
+    const { text } = await ask({}, (text) => text.includes("data-live"));
+    page = new DOMParser().parseFromString(text, "text/html");
+  } catch (error) {
+    failure = error;
   }
   if (request === latestRequest) {
-    for (const part of document.querySelectorAll("[data-live]")) {
-      const fresh = page.getElementById(part.id);
-      const isHeld = part !== changed && isInUse(part);
-      part.classList.toggle("held", isHeld);
-      if (fresh && !isHeld && fresh.innerHTML !== part.innerHTML) {
-        part.replaceChildren(...fresh.cloneNode(true).childNodes);
-      }
+    if (page) {
+      localize(page);
+      show(page, replacesAll);
+      [answeredAt, replacesAll] = [new Date(), false];
+      document.querySelectorAll(".list").forEach((list) => (list.ariaBusy = null));
     }
+    showOutage(failure);
   }
   return page;
 }
 
-const samples = [];
-
-function addSample(page) {
-  const totals = page.querySelector(".totals")?.dataset;
-  if (!totals) {
-    return;
-  }
-  const sample = { at: performance.now(), pending: +totals.pending, finished: +totals.succeeded + +totals.dead };
-  const before = samples.at(-1);
-  // The totals of a queue in memory start again with its process.
-  sample.rate = before && (Math.max(sample.finished - before.finished, 0) * 1000) / (sample.at - before.at);
-  if (samples.push(sample) > chartSamples) {
-    samples.shift();
-  }
-  byID("charts").hidden = false;
-  draw(byID("backlog"), "pending", " items");
-  draw(byID("throughput"), "rate", "/s");
-}
-
-function draw(figure, field, unit) {
-  const known = samples.filter((sample) => sample[field] !== undefined);
-  if (known.length < 2) {
-    figure.querySelector("span").textContent = "measuring…";
-    return;
-  }
-  const first = known[0].at;
-  const millis = known.at(-1).at - first;
-  const peak = Math.max(...known.map((sample) => sample[field]));
-  const points = known.map((sample) => `${((sample.at - first) / millis) * 100},${98 - (sample[field] / (peak || 1)) * 90}`);
-  figure.querySelector("polyline").setAttribute("points", points.join(" "));
-  figure.querySelector("polygon").setAttribute("points", ["0,100", ...points, "100,100"].join(" "));
-  const show = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 });
-  figure.querySelector("span").textContent =
-    `${show(known.at(-1)[field])}${unit} · peak ${show(peak)} in ${show(Math.round(millis / 1000))} s`;
-}
-
+// A view that is slow to make, such as a search, is asked for less often.
 async function poll() {
-  if (!document.hidden && changesUnderWay === 0) {
-    try {
-      addSample(await load());
-      byID("offline").hidden = true;
-    } catch {
-      byID("offline").hidden = false;
-    }
+  const began = performance.now();
+  if (!document.hidden) {
+    addSample(await refresh());
   }
-  setTimeout(poll, pollMillis);
+  setTimeout(poll, Math.min(Math.max(pollMillis, 3 * (performance.now() - began)), 5 * pollMillis));
+}
+
+// Shows the view that the address now has. Until it arrives, the old lists take no presses.
+function showAddress() {
+  const query = new URLSearchParams(location.search);
+  document.querySelectorAll("[role=search] input").forEach((input) => (input.value = query.get(input.name) ?? ""));
+  document.querySelectorAll(".list").forEach((list) => (list.ariaBusy = "true"));
+  byID("lookup")?.replaceChildren();
+  outdate();
+  replacesAll = true;
+  return refresh();
+}
+
+// Leaving the page would lose the charts.
+function go(query) {
+  history.pushState(null, "", query);
+  return showAddress();
+}
+
+function say(text, isBad = false) {
+  byID("result").className = isBad ? "alert bad" : "alert";
+  byID("result").textContent = text;
+}
+
+async function post(fields) {
+  const init = { method: "POST", body: new URLSearchParams({ ...fields, brief: "" }), headers: { Accept: "application/json" } };
+  const { text, ok } = await ask(init, (text) => text.startsWith("{") && text.includes('"result"'));
+  return { ...JSON.parse(text), ok };
+}
+
+// Sends a change to many, again and again until it is done or the user stops it.
+async function postUntilDone(fields, total, busyText) {
+  const box = byID("progress");
+  const [bar, label, stop] = box.children;
+  let isStopped = false;
+  stop.onclick = () => (isStopped = true);
+  bar.removeAttribute("value");
+  [label.textContent, box.hidden] = [busyText, false];
+  stop.focus();
+  try {
+    for (;;) {
+      const answer = await post(fields);
+      if (!answer.ok || !answer.progress.after) {
+        return answer;
+      } else if (isStopped) {
+        return { ...answer, result: `Stopped. ${answer.result} The rest are left as they were.` };
+      }
+      [fields, label.textContent] = [answer.progress, answer.result];
+      if (total) {
+        [bar.max, bar.value] = [total, fields.done + fields.refused];
+      }
+    }
+  } finally {
+    box.hidden = true;
+  }
+}
+
+const fates = { cancel: "canceled", requeue: "requeued", delete: "deleted" };
+
+// Leaves a row in its place without its buttons, so that a second press lands on nothing.
+function retire(row, action) {
+  row.style.minHeight = `${row.getBoundingClientRect().height}px`;
+  const buttons = row.querySelector(".buttons");
+  buttons.style.minWidth = `${buttons.getBoundingClientRect().width}px`;
+  row.focus({ preventScroll: true });
+  buttons.replaceChildren();
+  if (action !== "run") {
+    row.dataset.fate = row.querySelector(".truth").textContent = fates[action];
+    row.classList.add("gone");
+  }
 }
 
 async function change(form) {
-  const result = byID("result");
-  const body = new URLSearchParams(new FormData(form));
-  form.inert = true; // so that a second press sends nothing
-  changesUnderWay++;
-  try {
-    const answer = (await load({ method: "POST", body }, form.closest("[data-live]"))).getElementById("result");
-    result.className = answer.className;
-    result.textContent = answer.textContent;
-  } catch (error) {
-    result.className = "alert bad";
-    const wasRefused = error.cause?.status >= 400 && error.cause.status < 500;
-    result.textContent = `${wasRefused ? "Nothing was changed" : "The change may or may not have been made"}: ${error.message}`;
+  const fields = Object.fromEntries(new FormData(form));
+  const [row, list, isBulk] = [form.closest("li"), form.closest(".list"), fields.do.endsWith("-all")];
+  if (form.ariaBusy || (isBulk && !byID("progress").hidden)) {
+    return;
   }
-  changesUnderWay--;
-  form.inert = false;
+  form.ariaBusy = "true";
   form.reset();
-  if (document.activeElement !== byID("id")) {
-    result.focus({ preventScroll: true });
+  try {
+    say(isBulk ? "" : form.dataset.busy);
+    const answer = await (isBulk ? postUntilDone(fields, +form.parentElement.dataset.total, form.dataset.busy) : post(fields));
+    say(answer.result, !answer.ok);
+    if (row && answer.ok) {
+      retire(row, fields.do);
+    }
+  } catch (error) {
+    const wasRefused = error instanceof SignedOut || (error.cause?.status >= 400 && error.cause.status < 500);
+    say(`${wasRefused && !isBulk ? "Nothing was changed" : "The change may or may not have been made"}: ${error.message}`, true);
   }
+  if (isBulk) {
+    replacesAll = true;
+    list?.focus({ preventScroll: true });
+  }
+  outdate();
+  await refresh();
+  form.ariaBusy = null;
 }
 
 addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
-  if (form.method === "post") {
+  if (form.getAttribute("method") !== "post") {
+    go(`?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""))}`);
+  } else if (!form.closest(".list[aria-busy]")) {
     change(form);
-  } else {
-    // Leaving the page would lose the charts.
-    history.replaceState(null, "", `?${new URLSearchParams(new FormData(form))}`);
-    load({}, byID("lookup")).catch(() => (byID("offline").hidden = false));
   }
 });
 
-addEventListener("reset", (event) => event.target.querySelector("details")?.removeAttribute("open"));
-addEventListener("keydown", (event) => event.key === "Escape" && byID("result")?.replaceChildren());
+addEventListener("click", async (event) => {
+  const link = event.target.closest("a[href^='?']");
+  if (missesItsAim(event)) {
+    event.preventDefault();
+    say("Nothing was changed: that button had just taken the place of another. Look again, and press again.", true);
+  } else if (event.detail > 1 && event.target.closest("button")) {
+    event.preventDefault();
+  } else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey) && !link.closest(".card.buttons")) {
+    event.preventDefault();
+    const list = link.closest(".list:not(#lookup)");
+    await go(link.getAttribute("href"));
+    list?.focus({ preventScroll: true });
+    list?.scrollIntoView({ block: list.getBoundingClientRect().top < 0 ? "start" : "nearest" });
+  }
+});
+
+addEventListener("popstate", showAddress);
+
+// Closes a form's question, and puts the focus back on what opened it.
+addEventListener("reset", (event) => {
+  const question = event.target.querySelector("details[open]");
+  question?.querySelector("summary").focus({ preventScroll: true });
+  question?.removeAttribute("open");
+});
+
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") {
+    document.querySelectorAll(".ask[open]").forEach((question) => question.closest("form").reset());
+    byID("result")?.replaceChildren();
+  }
+});
 
 addEventListener("pointerdown", (event) => {
   byID("result")?.replaceChildren();
-  if (event.pointerType === "touch") {
-    touched = { part: event.target.closest("[data-live]"), until: performance.now() + touchMillis };
-  }
+  document.querySelectorAll(".ask[open]").forEach((question) => question.contains(event.target) || question.removeAttribute("open"));
 });
 
-// By the second click of a double one, another item's button may have taken the place.
-addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
-
+localize(document);
 addSample(document);
 setTimeout(poll, pollMillis);

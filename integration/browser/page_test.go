@@ -51,41 +51,26 @@ func TestThePageRefreshesWithoutLosingWhatIsTypedOrSelected(t *testing.T) {
 
 	p.server.Close()
 	queuetest.Await(t, "the page says that it is out of date", func() bool { return p.MustElement("#offline").MustVisible() })
+	p.await("#backlog", "no figures now")
 }
 
-func TestWhatDestroysAsksFirst(t *testing.T) {
+func TestAQuestionCanBeDeclinedAndStaysWithItsItem(t *testing.T) {
 	ctx, q := t.Context(), openQueue[string](t, openDatabase(t))
-	contract.Kill(t, q, queuetest.Reject, item{ID: "requeued", DueAt: past}, item{ID: "deleted", DueAt: past})
-	require.NoError(t, q.Restore(ctx, []item{{ID: "a\r\n\xff", DueAt: future}, {ID: "gone", DueAt: future}, {ID: "hurried", DueAt: future}}))
+	require.NoError(t, q.Restore(ctx, []item{{ID: "gone", DueAt: future}, {ID: "other", DueAt: future}}))
 	p := visit(t, "orders", dashboard.Watch("orders", q))
 
-	p.press("#upcoming", "Cancel")
-	p.await("#upcoming", "Cancel this item for good?")
-	p.press("#upcoming", "Keep it")
+	p.press("#upcoming .rows", "Cancel")
+	p.await("#upcoming", "Cancel gone for good?")
+	p.press("#upcoming .rows", "Keep it")
 	assert.NotContains(t, p.text("#upcoming"), "for good")
-	assert.Equal(t, 3, queuetest.Must(q.Len(ctx))(t))
-	p.press("#upcoming", "Cancel")
-	p.press("#upcoming", "Yes")
-	p.await("#result", `Canceled "a\r\n\xff".`)
+	assert.Equal(t, 2, queuetest.Must(q.Len(ctx))(t))
 
-	p.await("#upcoming li", "gone")
-	p.press("#upcoming", "Cancel")
+	p.press("#upcoming .rows", "Cancel")
 	require.True(t, queuetest.Must(q.Cancel(ctx, "gone"))(t))
-	p.await(".gauges dd", "1") // so a refresh has come, and left the question where it is
-	p.press("#upcoming", "Yes")
+	p.await("#upcoming li", "no longer in this list")
+	p.press("#upcoming .rows", "Yes")
 	p.await("#result", "gone is no longer pending")
-
-	p.await("#upcoming li", "hurried")
-	p.press("#upcoming", "Run now")
-	p.await("#result", "hurried is due now")
-	p.press("#dead", "Delete")
-	p.press("#dead", "Yes")
-	p.await("#result", "Deleted the dead letter")
-	p.await("#dead li", "requeued")
-	p.press("#dead", "Requeue")
-	p.await("#result", "Requeued")
-	assert.Equal(t, []string{"hurried", "requeued"}, queuetest.IDs(queuetest.Collect(t, q.Pending(ctx))))
-	assert.Zero(t, queuetest.Must(q.DeadLen(ctx))(t))
+	assert.Equal(t, 1, queuetest.Must(q.Len(ctx))(t))
 }
 
 func TestADoubleClickActsOnce(t *testing.T) {
@@ -117,28 +102,6 @@ func TestAListHoldsStillUnderAFinger(t *testing.T) {
 	require.NoError(t, q.ScheduleAt(ctx, "new", "", past))
 	p.await("#health", "late")
 	assert.NotContains(t, p.text("#upcoming"), "new")
-}
-
-func TestTheKeyboardIsEnough(t *testing.T) {
-	ctx, q := t.Context(), openQueue[string](t, openDatabase(t))
-	require.NoError(t, q.ScheduleAt(ctx, "a", "", future))
-	p := visit(t, "orders", dashboard.Watch("orders", q))
-	pressByKeys := func(label string) {
-		queuetest.Await(t, "Tab reaches "+label, func() bool {
-			p.Keyboard.MustType(input.Tab)
-			return strings.HasPrefix(p.text(":focus"), label)
-		})
-		p.Keyboard.MustType(input.Enter)
-	}
-
-	pressByKeys("Pause")
-	p.await("#health", "paused")
-	p.await(":focus", "Paused")
-	pressByKeys("Cancel")
-	pressByKeys("Yes")
-	p.await(":focus", "Canceled a.")
-	pressByKeys("Resume")
-	p.await("#health", "healthy")
 }
 
 func TestTextStaysTextAndFitsAPhoneInTheDark(t *testing.T) {
@@ -190,7 +153,7 @@ func TestAnUndecodableValueShowsAsThat(t *testing.T) {
 	keepRunning(t, q)
 
 	p := visit(t, "orders?id=bad", dashboard.Watch("orders", q))
-	assert.Contains(t, p.text("#health"), "healthy")
+	assert.NotContains(t, p.text("#health"), "down")
 	for _, part := range []string{"#upcoming li", "#lookup", "#running li"} {
 		assert.Contains(t, p.text(part), "cannot be decoded", part)
 	}

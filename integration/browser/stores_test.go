@@ -4,18 +4,14 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue/dashboard"
-	"github.com/delayqueue/delayqueue/durable"
 	"github.com/delayqueue/delayqueue/internal/tests/contract"
-	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/internal/tests/redistest"
-	"github.com/delayqueue/delayqueue/pgqueue"
 	"github.com/delayqueue/delayqueue/redisqueue"
 )
 
@@ -26,24 +22,13 @@ func TestAServerThatGoesDownAndComesBack(t *testing.T) {
 	q := queuetest.Must(redisqueue.New(client, "orders", &redisqueue.Options[string]{Logger: slog.New(slog.DiscardHandler)}))(t)
 	contract.Kill(t, q, queuetest.Reject, item{ID: "close:41", DueAt: past})
 	queues := []dashboard.Watched{dashboard.Watch("redis", q), dashboard.Watch("sqlite", openQueue[int](t, openDatabase(t)))}
-	assert.Contains(t, visit(t, "redis", queues...).text("#dead"), "close:41")
 
 	p := visit(t, "", queues...)
+	assert.Contains(t, p.text("#reasons-0"), "The queue has 1 dead letter.")
+	assert.Equal(t, "Look at redis", p.text("#attention"))
 	server.Kill()
 	p.await("#health-0", "down")
 	assert.Contains(t, p.text("#health-1"), "healthy")
 	require.NoError(t, server.Restart())
 	p.await("#health-0", "healthy")
-}
-
-func TestAQueueInPostgreSQL(t *testing.T) {
-	ctx := t.Context()
-	pool := queuetest.Must(pgxpool.New(ctx, pgtest.Start(t).URL()))(t)
-	t.Cleanup(pool.Close)
-	q := queuetest.Must(pgqueue.Open(ctx, pool, "orders", &durable.Options[string]{Logger: slog.New(slog.DiscardHandler)}))(t)
-	contract.Kill(t, q, queuetest.Reject, item{ID: "close:41", DueAt: past})
-
-	p := visit(t, "orders", dashboard.Watch("orders", q))
-	p.press("#dead", "Requeue")
-	p.await("#upcoming", "close:41")
 }

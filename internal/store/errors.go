@@ -26,12 +26,3 @@ const (
 	// takes it for a passing state of the server.
 	Misdirected
 )
-
-// UndecodableError comes beside a list of items, and says which of them lack their values.
-type UndecodableError struct {
-	IDs   []string
-	First error // the cause for the first
-}
-
-func (e *UndecodableError) Error() string { return e.First.Error() }
-func (e *UndecodableError) Unwrap() error { return e.First }

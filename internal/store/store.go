@@ -89,10 +89,16 @@ type Store interface {
 	IDs(ctx context.Context, filter rules.Filter) ([]string, error)
 
 	// Running returns, in any order, the items that Stats.Running counts.
-	Running(ctx context.Context) ([]RunningItem, error)
+	Running(ctx context.Context, withValues bool) ([]RunningItem, error)
 
 	// State returns the queue's state at one instant, whatever its size.
 	State(ctx context.Context) (State, error)
+
+	// Health returns what a dashboard needs beside State, at a like cost.
+	Health(ctx context.Context) (Health, error)
+
+	// CheckWrites returns the error that a write would meet now, as far as it can tell without changing anything.
+	CheckWrites(ctx context.Context) error
 
 	// Now reads the queue's clock.
 	Now(ctx context.Context) (time.Time, error)
@@ -138,8 +144,9 @@ type Snapshot struct {
 
 // RunningItem is an item that some consumer has claimed.
 type RunningItem struct {
-	Item      Item
-	StartedAt time.Time // zero if the store does not know
+	Item       Item
+	StartedAt  time.Time // zero if the store does not know
+	OverrunsAt time.Time // zero without a timeout
 }
 
 // Letter is a dead letter.
@@ -161,6 +168,18 @@ type State struct {
 	DeadLetters int
 }
 
+// Health has its times on the queue's clock.
+type Health struct {
+	Now      time.Time
+	FailedAt time.Time // of the latest failed attempt; zero if none is known
+	Letters  int
+
+	// If the queue's consumers have limits, NextStart is the earliest time from which those let an item
+	// start. It is zero if there is none.
+	HasLimits bool
+	NextStart time.Time
+}
+
 // Cursor is a position that only its store understands. The empty cursor asks
 // for the first page, and is returned with the last.
 type Cursor string
@@ -173,5 +192,16 @@ type Page struct {
 	NewestFirst bool // only for Dead, without a filter
 
 	// With a Filter that is not empty, entries come in any order. With an IDPrefix, a later page may repeat one.
-	Filter rules.Filter
+	Filter  rules.Filter
+	IsExact bool // the filter's IDPrefix is a whole id, and no store scans for that
+
+	WithoutValues bool
+}
+
+// LastID returns the highest id that the page's filter matches.
+func (p Page) LastID() string {
+	if p.IsExact {
+		return p.Filter.IDPrefix
+	}
+	return p.Filter.LastID()
 }

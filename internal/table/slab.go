@@ -171,13 +171,21 @@ func (s *slab) straggler() Slot {
 }
 
 func (s *slab) all(yield func(Slot) bool) {
-	for number, c := range s.chunks {
-		for offset := range c.entries {
-			if c.entries[offset].ID != "" && !yield(slotOf(number, offset)) {
-				return
-			}
+	for number := range s.chunks {
+		if !s.allIn(number, yield) {
+			return
 		}
 	}
+}
+
+func (s *slab) allIn(number int, yield func(Slot) bool) (goOn bool) {
+	entries := s.chunks[number].entries
+	for offset := range entries {
+		if entries[offset].ID != "" && !yield(slotOf(number, offset)) {
+			return false
+		}
+	}
+	return true
 }
 
 // pop removes and returns the last element, leaving no reference to it behind.

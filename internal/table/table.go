@@ -138,6 +138,14 @@ func (t *Table) SetExtra(slot Slot, extra Extra) {
 // may be inserted or deleted.
 func (t *Table) All() iter.Seq[Slot] { return t.slab.all }
 
+// Parts is how many parts the table has. Each holds at most a few thousand entries.
+func (t *Table) Parts() int { return len(t.slab.chunks) }
+
+// Part is All for one part, which may be gone by now.
+func (t *Table) Part(number int) iter.Seq[Slot] {
+	return func(yield func(Slot) bool) { _ = number < t.Parts() && t.slab.allIn(number, yield) }
+}
+
 // Select asks match about every entry before it returns, and then yields the
 // slots of those that matched. The loop may delete them, but must not Compact.
 // It takes one bit for each slot.

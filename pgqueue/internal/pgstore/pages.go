@@ -105,9 +105,9 @@ func intoIDs(ids *[]string) func(pgx.Row) error {
 }
 
 func argsOf(page store.Page, firstID string) args {
-	return args{"size": page.Size, "topic": []byte(page.Filter.Topic), "first_id": []byte(firstID), "last_id": []byte(page.Filter.LastID())}
+	return args{"size": page.Size, "topic": []byte(page.Filter.Topic), "first_id": []byte(firstID), "last_id": []byte(page.LastID())}
 }
 
 func variantOf(page store.Page) variant {
-	return variant{NewestFirst: page.NewestFirst, ByTopic: store.ByTopic(page.Filter), ByPrefix: page.Filter.IDPrefix != ""}
+	return variant{NewestFirst: page.NewestFirst, ByTopic: store.ByTopic(page.Filter), ByPrefix: page.Filter.IDPrefix != "", WithoutValues: page.WithoutValues}
 }

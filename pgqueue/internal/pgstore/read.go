@@ -79,15 +79,26 @@ func (s *Store) Look(ctx context.Context, id string) (seen store.Snapshot, err e
 }
 
 // Running implements [store.Store].
-func (s *Store) Running(ctx context.Context) (running []store.RunningItem, err error) {
-	err = s.query(ctx, "running", nil, func(row pgx.Row) error {
-		var startedAt int64
-		it, err := scanItem(row, &startedAt)
-		running = append(running, store.RunningItem{Item: it.Item, StartedAt: time.UnixMicro(startedAt)})
+func (s *Store) Running(ctx context.Context, withValues bool) (running []store.RunningItem, err error) {
+	err = s.newCall(nil, variant{}).add(statement{"running", variant{WithoutValues: !withValues}}, func(row pgx.Row) error {
+		var startedAt, overrunsAt *int64
+		it, err := scanItem(row, &startedAt, &overrunsAt)
+		running = append(running, store.RunningItem{Item: it.Item, StartedAt: store.TimeOrZero(startedAt), OverrunsAt: store.TimeOrZero(overrunsAt)})
 		return err
-	})
+	}).sendOn(ctx, s.Pool)
 	return running, err
 }
+
+// Health implements [store.Store].
+func (s *Store) Health(ctx context.Context) (health store.Health, err error) {
+	var now, failedAt, nextStart *int64
+	err = s.query(ctx, "health", args{"clock": s.now().micros}, into(&now, &failedAt, &health.Letters, &health.HasLimits, &nextStart))
+	health.Now, health.FailedAt, health.NextStart = store.TimeOrZero(now), store.TimeOrZero(failedAt), store.TimeOrZero(nextStart)
+	return health, err
+}
+
+// CheckWrites implements [store.Store].
+func (s *Store) CheckWrites(ctx context.Context) error { return s.query(ctx, "check writes", nil, nil) }
 
 // State implements [store.Store].
 func (s *Store) State(ctx context.Context) (store.State, error) {

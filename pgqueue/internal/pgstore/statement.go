@@ -75,6 +75,7 @@ func typeOf(parameter string) string {
 type variant struct {
 	Numbered, SharesGate, QueuesForID, Signs, InTx, NewestFirst bool
 	ByTopic, ByPrefix                                           bool // how a read finds what its filter matches
+	WithoutValues                                               bool
 
 	Draws      bool // sequence numbers
 	Schedules  bool

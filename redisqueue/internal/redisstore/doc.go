@@ -21,6 +21,7 @@
 //	cleared   sequence at the last Clear; a run with a number up to this counts as canceled
 //	paused    1 while the queue is paused
 //	limited   1 while the queue has limits on each topic, and 0 while their keys may still have entries
+//	failed_at the time of the latest failed attempt
 //	rotate    when the receipts next age
 //	scheduled, replaced, canceled, succeeded, dead, failed, retried: the totals of Stats
 //
@@ -59,9 +60,10 @@
 // # Topics
 //
 // The sorted set topics has a member for each id whose pending item, or else whose live run, has a
-// topic. dead:topics has one for each letter with a topic. All scores are 0. A member is the topic's
+// topic. dead:index has one for each letter with a topic. All scores are 0. A member is the topic's
 // length in one byte, the topic, and the id or the letter's key. A topic of 40 bytes or more is
-// replaced by its SHA-1 in hexadecimal.
+// replaced by its SHA-1 in hexadecimal. Each letter has one more member in dead:index, which is a zero
+// byte and then the same with its id in place of the topic.
 //
 // # Limits
 //

@@ -22,7 +22,7 @@ var layout = []struct{ name, kind string }{
 	{"owners", "hash"}, {"receipts", "hash"}, {"receipts:old", "hash"},
 	{"dead", "zset"}, {"letters", "hash"},
 	{"running", "hash"}, {"leases", "zset"}, {"timeouts", "zset"}, {"amended", "hash"},
-	{"topics", "zset"}, {"dead:topics", "zset"},
+	{"topics", "zset"}, {"dead:index", "zset"},
 	{"turns", "zset"}, {"slots", "hash"}, {"resting", "zset"}, {"allowances", "zset"},
 }
 
@@ -75,7 +75,7 @@ func (s *Store) Pending(ctx context.Context, page store.Page) ([]store.Item, sto
 	if !page.Filter.IsEmpty() {
 		return parsePage(s.where(ctx, "items", page), decodeRecord)
 	}
-	return parsePage(s.run(ctx, pagePendingScript, page.Size, string(page.After)), decodeRecord)
+	return parsePage(s.run(ctx, pagePendingScript, page.Size, string(page.After), page.WithoutValues), decodeRecord)
 }
 
 // Dead implements [store.Store].
@@ -83,7 +83,7 @@ func (s *Store) Dead(ctx context.Context, page store.Page) ([]store.Letter, stor
 	if !page.Filter.IsEmpty() {
 		return parsePage(s.where(ctx, "letters", page), decodeLetter)
 	}
-	return parsePage(s.run(ctx, pageDeadScript, page.Size, string(page.After), page.NewestFirst), decodeLetter)
+	return parsePage(s.run(ctx, pageDeadScript, page.Size, string(page.After), page.NewestFirst, page.WithoutValues), decodeLetter)
 }
 
 // IDs implements [store.Store].
@@ -97,11 +97,11 @@ func (s *Store) IDs(ctx context.Context, filter rules.Filter) (ids []string, err
 	return ids, err
 }
 
-// where reads a page of what a filter matches. The first filter by topic after an upgrade from
+// where reads a page of what a filter matches. The first filter by topic or by a whole id after an upgrade from
 // format 1 builds the index that it needs. If it is interrupted, the next goes on from there.
 func (s *Store) where(ctx context.Context, what string, page store.Page) *redis.Cmd {
 	for {
-		cmd := s.run(ctx, whereScript, page.Size, string(page.After), what, page.Filter.Topic, page.Filter.IDPrefix)
+		cmd := s.run(ctx, whereScript, page.Size, string(page.After), what, page.Filter.Topic, page.Filter.IDPrefix, page.IsExact, page.WithoutValues)
 		if reply, err := cmd.Slice(); err != nil || len(reply) > 0 {
 			return cmd
 		}
@@ -131,7 +131,7 @@ func parsePage[E any](cmd *redis.Cmd, decode func(name string, data []byte) E) (
 
 // Running implements [store.Store]. It lists the ids first, so that no one
 // script has to read all the values.
-func (s *Store) Running(ctx context.Context) ([]store.RunningItem, error) {
+func (s *Store) Running(ctx context.Context, withValues bool) ([]store.RunningItem, error) {
 	ids, err := s.run(ctx, runningScript).StringSlice()
 	if err != nil {
 		return nil, err
@@ -142,17 +142,21 @@ func (s *Store) Running(ctx context.Context) ([]store.RunningItem, error) {
 		for i := range asked {
 			asked[i] = ids[i]
 		}
-		reply, err := s.run(ctx, runningScript, asked...).StringSlice()
+		reply, err := s.run(ctx, runningScript, append(asked, !withValues)...).StringSlice()
 		if err != nil {
 			return nil, err
 		}
-		n := len(reply) / 2
+		n := len(reply) / 3
 		if n == 0 || n > len(asked) {
 			return nil, errBadReply
 		}
 		for i, id := range ids[:n] {
-			if owner, record := reply[2*i], reply[2*i+1]; record != "" {
-				running = append(running, store.RunningItem{Item: decodeRecord(id, []byte(record)), StartedAt: claimTimeOf(owner)})
+			if owner, timeUp, record := reply[3*i], reply[3*i+1], reply[3*i+2]; record != "" {
+				r := store.RunningItem{Item: decodeRecord(id, []byte(record)), StartedAt: claimTimeOf(owner)}
+				if micros, err := strconv.ParseFloat(timeUp, 64); err == nil {
+					r.OverrunsAt = time.UnixMicro(int64(micros))
+				}
+				running = append(running, r)
 			}
 		}
 		ids = ids[n:]
@@ -178,4 +182,26 @@ func (s *Store) State(ctx context.Context) (store.State, error) {
 		DeadLetters: int(n[11]),
 		Paused:      n[12] == 1,
 	}, nil
+}
+
+// Health implements [store.Store].
+func (s *Store) Health(ctx context.Context) (store.Health, error) {
+	n, err := s.run(ctx, healthScript).Int64Slice()
+	if err != nil || len(n) != 5 {
+		return store.Health{}, cmp.Or(err, errBadReply)
+	}
+	health := store.Health{Now: time.UnixMicro(n[0]), Letters: int(n[2]), HasLimits: n[3] == 1, NextStart: time.UnixMicro(n[0] - n[4])}
+	if n[1] != 0 {
+		health.FailedAt = time.UnixMicro(n[1])
+	}
+	return health, nil
+}
+
+// CheckWrites implements [store.Store].
+func (s *Store) CheckWrites(ctx context.Context) error {
+	err := s.run(ctx, checkWritesScript).Err()
+	if err != nil && redis.IsOOMError(err) {
+		return errOutOfMemory
+	}
+	return err
 }

@@ -73,11 +73,16 @@ const addCounts = `
 		succeeded = succeeded + ?, dead = dead + ?, failed = failed + ?, retried = retried + ?
 	WHERE queue = ?`
 
+const noteFailure = `UPDATE delayqueue_queues SET failed_at = ? WHERE queue = ?`
+
 // finish stores what the steps of a change have left to its end.
 func (c *change) finish() {
 	c.refile()
 	if n := c.counts; n != (record.Totals{}) {
 		c.exec(addCounts, n.Pending, n.Letters, n.Scheduled, n.Replaced, n.Canceled, n.Succeeded, n.Dead, n.Failed, n.Retried, c.queue)
+	}
+	if c.counts.Failed > 0 {
+		c.exec(noteFailure, c.now().UnixMicro(), c.queue)
 	}
 }
 

@@ -14,6 +14,7 @@ var (
 	errOldFormat        = errors.New("the tables have an older format; call Open to upgrade them")
 	errUpgrading        = errors.New("cannot upgrade the tables to format " + format)
 	errChangedMeanwhile = errors.New("two handles wrote one id at the same time, in one transaction; roll back")
+	errFull             = errors.New("database or disk is full") // as SQLite says it
 	errNoQueue          = errors.New("the database does not have this queue; it was deleted, or belongs to another database")
 )
 
@@ -59,7 +60,7 @@ func (s *Store) explainInTx(err error) error {
 
 func isLocked(err error) bool { return says(err, "database is locked") }
 
-func isFull(err error) bool { return says(err, "database or disk is full") }
+func isFull(err error) bool { return says(err, errFull.Error()) }
 
 // isOfAnotherPool is how database/sql refuses a prepared statement, before it runs anything.
 func isOfAnotherPool(err error) bool { return says(err, "statement from different database") }

@@ -39,13 +39,16 @@ func (s *Store) readPage(
 		return "", err
 	}
 
+	if page.WithoutValues {
+		statement = withoutValues(statement)
+	}
 	count, bytes := 0, 0
 	hasRoom := func() bool { return count < page.Size && bytes < store.MaxBytes }
 	_, err = s.read(ctx, func(row *sql.Rows) (bool, error) {
 		size, err := scan(row, &at)
 		count, bytes = count+1, bytes+size
 		return hasRoom(), err
-	}, statement, s.queue, at.due, at.sequence, at.newest, []byte(at.id), []byte(page.Filter.Topic), []byte(page.Filter.LastID()))
+	}, statement, s.queue, at.due, at.sequence, at.newest, []byte(at.id), []byte(page.Filter.Topic), []byte(page.LastID()))
 	if err != nil || hasRoom() {
 		return "", err
 	}

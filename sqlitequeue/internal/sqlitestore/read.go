@@ -63,14 +63,18 @@ func (s *Store) Look(ctx context.Context, id string) (seen store.Snapshot, err e
 }
 
 // Running implements [store.Store].
-func (s *Store) Running(ctx context.Context) (items []store.RunningItem, err error) {
+func (s *Store) Running(ctx context.Context, withValues bool) (items []store.RunningItem, err error) {
+	statement := `SELECT ` + itemColumns + `, started_at, overrun_at FROM delayqueue_claims WHERE queue = ? AND state IN ` + runningStates
+	if !withValues {
+		statement = withoutValues(statement)
+	}
 	_, err = s.read(ctx, func(row *sql.Rows) (bool, error) {
 		var it store.Item
-		var startedAt int64
-		err := scanItem(row, &it, &startedAt)
-		items = append(items, store.RunningItem{Item: it, StartedAt: time.UnixMicro(startedAt)})
+		var startedAt, overrunsAt *int64
+		err := scanItem(row, &it, &startedAt, &overrunsAt)
+		items = append(items, store.RunningItem{Item: it, StartedAt: store.TimeOrZero(startedAt), OverrunsAt: store.TimeOrZero(overrunsAt)})
 		return true, err
-	}, `SELECT `+itemColumns+`, started_at FROM delayqueue_claims WHERE queue = ? AND state IN `+runningStates, s.queue)
+	}, statement, s.queue)
 	return items, err
 }
 
@@ -101,4 +105,16 @@ func (s *Store) State(ctx context.Context) (state store.State, err error) {
 		n.Lag = max(now.Sub(time.UnixMicro(oldest)), 0)
 	}
 	return state, nil
+}
+
+// Health implements [store.Store].
+func (s *Store) Health(ctx context.Context) (health store.Health, err error) {
+	var failedAt *int64
+	next := outlook{due: never}
+	_, err = s.read(ctx, into(&failedAt, &health.Letters, &health.HasLimits), `SELECT failed_at, letters, has_heads FROM delayqueue_queues WHERE queue = ?`, s.queue)
+	if err == nil && health.HasLimits {
+		_, err = s.read(ctx, into(&next.due, &next.lapse), selectOutlook, s.queue, math.MinInt64)
+	}
+	health.Now, health.FailedAt, health.NextStart = s.now(), store.TimeOrZero(failedAt), timeOf(next.due)
+	return health, err
 }

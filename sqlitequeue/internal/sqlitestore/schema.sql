@@ -29,6 +29,7 @@ CREATE TABLE IF NOT EXISTS delayqueue_queues (
     dead      INTEGER NOT NULL DEFAULT 0,
     failed    INTEGER NOT NULL DEFAULT 0,
     retried   INTEGER NOT NULL DEFAULT 0,
+    failed_at INTEGER, -- of the latest failed attempt
     -- Whether delayqueue_heads is kept. While that is being filled, the last topic that it covers.
     has_heads   INTEGER NOT NULL DEFAULT 0,
     surveyed_to BLOB

@@ -3,6 +3,7 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"time"
 
 	"github.com/delayqueue/delayqueue/internal/store"
@@ -12,7 +13,7 @@ import (
 // as running it. They cannot be prepared on first use: that needs a free connection, and a
 // transaction may then hold the pool's only one.
 var frequent = []string{
-	takeLock, addCounts,
+	takeLock, addCounts, noteFailure,
 	selectRecord, insertUnknown, insertPending, replacePending, replaceUnclaimed, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
 	selectDue, deleteRow, insertClaim, insertPlainClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
 	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals, selectClaimed, insertLetter,
@@ -88,6 +89,11 @@ const (
 	plainColumns = `id, due_at, priority, attempt, lost_leases, timeout_ns, topic, value`
 	plainRowLen  = 9
 )
+
+// withoutValues returns a statement that reads itemColumns, but empty values.
+func withoutValues(statement string) string {
+	return strings.ReplaceAll(statement, itemColumns, strings.Replace(itemColumns, "value", "x''", 1))
+}
 
 func isPlain(it *store.Item) bool { return it.PlannedAt.IsZero() && it.LastError == "" }
 

@@ -4,6 +4,7 @@
 ALTER TABLE delayqueue_format ADD oldest_reader INTEGER NOT NULL DEFAULT 2;
 UPDATE delayqueue_format SET version = 2;
 
+ALTER TABLE delayqueue_queues ADD failed_at INTEGER;
 ALTER TABLE delayqueue_queues ADD has_heads INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE delayqueue_queues ADD surveyed_to BLOB;
 

@@ -104,3 +104,16 @@ func (c *change) setPaused(paused bool) {
 		c.soonest = store.OldestMicros
 	}
 }
+
+// selectIsFull allows for the few pages that one write may need.
+const selectIsFull = `SELECT page_count - freelist_count + 4 > max_page_count FROM pragma_page_count, pragma_freelist_count, pragma_max_page_count`
+
+// CheckWrites implements [store.Store]. It takes the write lock for a moment.
+func (s *Store) CheckWrites(ctx context.Context) error {
+	return s.inTransaction(ctx, 0, func(c *change) {
+		var isFull bool
+		if c.query(into(&isFull), selectIsFull); isFull {
+			c.fail(errFull)
+		}
+	})
+}

@@ -64,8 +64,9 @@ updated AS (
     SET (token, run_state, {{itemColumns}}) = (excluded.token, excluded.run_state, {{excludedItem}})
 ),
 counted AS (
-    INSERT INTO @counts (queue, seq, soonest, stirred, {{totalColumns}})
+    INSERT INTO @counts (queue, seq, soonest, failed_at, stirred, {{totalColumns}})
     SELECT $queue, {{if .Draws}}(SELECT numbers FROM drawn)[$operations]{{else}}NULL{{end}}, min(due_at) FILTER (WHERE token IS NULL),
+        {{if .Fails}}max({{template "now"}}) FILTER (WHERE {{effect "failed"}} > 0){{else}}NULL{{end}},
         {{template "digests" "old_topic"}} || {{template "digests" "nullif(topic, old_topic)"}}
         {{range totals}}, sum({{effect .}}){{end}}
     FROM next HAVING count(*) > 0

@@ -31,6 +31,8 @@ SELECT greatest(last_value, {{template "highest"}}) FROM @seq
 WHERE coalesce(bytes_before, 0) < $max_bytes
 {{end}}
 
+{{define "read columns"}}id {{range items}}, {{if and $.WithoutValues (eq . "value")}}''::bytea AS {{end}}{{.}}{{end}}{{end}}
+
 -- The conditions of a filter. Each statement below leaves out what would let a plan take another index.
 {{define "in topic"}}sha256(topic) = sha256($topic) AND topic <> ''{{end}}
 {{define "with prefix"}}id BETWEEN $first_id AND $last_id AND $topic IN ('', topic){{end}}
@@ -39,10 +41,10 @@ WHERE coalesce(bytes_before, 0) < $max_bytes
 {{define "pending"}}
 WITH page AS MATERIALIZED (
     {{if .ByPrefix}}
-    SELECT id, {{itemColumns}} FROM @items WHERE queue = $queue AND {{template "with prefix"}} AND seq <= $newest ORDER BY id LIMIT $size
+    SELECT {{template "read columns" .}} FROM @items WHERE queue = $queue AND {{template "with prefix"}} AND seq <= $newest ORDER BY id LIMIT $size
     {{else}}
     SELECT head.* FROM generate_series({{if .ByTopic}}-1, 1{{else}}-2, 3{{end}}) lane, LATERAL (
-        SELECT id, {{itemColumns}} FROM @items
+        SELECT {{template "read columns" .}} FROM @items
         WHERE queue = $queue AND (due_at, seq) > ($after_due, $after_seq) AND seq <= $newest
             AND {{if .ByTopic}}{{template "in topic"}} AND priority{{else}}due_at IS NOT NULL AND {{template "lane"}}{{end}} = lane
         ORDER BY due_at, seq LIMIT $size
@@ -62,8 +64,8 @@ SELECT id FROM @items WHERE queue = $queue {{if .InTx}}AND {{template "planned a
 -- The dead letters whose keys are from $low to $high. By prefix, $low is only for the first id.
 {{define "letters"}}
 WITH page AS MATERIALIZED (
-    SELECT id, due_at, seq, attempt, 0 AS lost_leases, priority, timeout_ns, topic, value, rule, planned_at, NULL::bigint AS resumes_at,
-        NULL::bytea AS last_error, died_at, reason
+    SELECT id, due_at, seq, attempt, 0 AS lost_leases, priority, timeout_ns, topic, {{if .WithoutValues}}''::bytea AS {{end}}value,
+        rule, planned_at, NULL::bigint AS resumes_at, NULL::bytea AS last_error, died_at, reason
     FROM @dead WHERE queue = $queue AND
     {{if .ByPrefix}}
         id <> '' AND {{template "with prefix"}} AND (id, seq) >= ($first_id, $low) AND seq + 0 <= $high ORDER BY id, seq
@@ -84,7 +86,7 @@ SELECT id, {{itemColumns}}, died_at, reason FROM {{template "within size"}}
 @runs run WHERE queue = $queue AND lease_ends_at > 0
     AND (SELECT run_state FROM @items WHERE id = run.id AND queue = $queue) NOT IN ('settled', 'completed')
 {{end}}
-{{define "running"}}SELECT id, {{itemColumns}}, started_at FROM {{template "running runs"}}{{end}}
+{{define "running"}}SELECT {{template "read columns" .}}, started_at, overruns_at FROM {{template "running runs"}}{{end}}
 
 {{define "state of queue"}}
 SELECT totals.*, runs.*, {{template "is paused"}}, (
@@ -94,5 +96,18 @@ SELECT totals.*, runs.*, {{template "is paused"}}, (
 FROM (SELECT count(*) {{range totals}}, coalesce(sum({{.}}), 0)::bigint{{end}} FROM @counts WHERE queue = $queue) totals,
     (SELECT count(*), count(*) FILTER (WHERE overruns_at <= {{template "now"}}) FROM {{template "running runs"}}) runs
 {{end}}
+
+{{define "health"}}
+SELECT {{template "now"}}, max(failed_at), coalesce(sum(letters), 0)::bigint, {{template "is surveyed"}}, least(
+    (SELECT min(due_at) FROM generate_series(-1, 1) level, LATERAL (
+        (SELECT due_at FROM {{template "ready" "2 * level"}} AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) UNION ALL
+        (SELECT due_at FROM @heads WHERE queue = $queue AND seq > 0 AND priority = level ORDER BY due_at LIMIT 1)
+    ) head),
+    (SELECT opens_at FROM @topics WHERE queue = $queue AND opens_at IS NOT NULL ORDER BY opens_at LIMIT 1))
+FROM @counts WHERE queue = $queue
+{{end}}
+
+-- The server checks for a standby and for the role's rights before it finds that there is no row to write.
+{{define "check writes"}}INSERT INTO @items (queue, id) SELECT $queue, '' WHERE false{{end}}
 
 {{define "read clock"}}SELECT {{template "server time"}}{{end}}

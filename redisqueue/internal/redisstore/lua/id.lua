@@ -51,7 +51,7 @@ local function look(read, id)
   return state, record or '', state > 0 and redis.sha1hex(state .. (record or '')) or ''
 end
 
--- Returns how the members of a topic start in TOPICS and DEAD_TOPICS.
+-- Returns how the members of a topic start in TOPICS and DEAD_INDEX.
 local function topicKey(topic)
   return #topic < 40 and string.char(#topic) .. topic or '\40' .. redis.sha1hex(topic)
 end
@@ -72,5 +72,15 @@ local function openLetter(letter)
   local whole, _, id, _, recordAt = pcall(struct.unpack, '>dI4c0I4c0', letter)
   if whole then
     return id, asRecord(string.sub(letter, recordAt))
+  end
+end
+
+-- Stages a letter's members of DEAD_INDEX with a score, or with false. A damaged letter has no id, and none.
+local function indexLetter(stage, key, score, id, record)
+  if id then
+    stage(DEAD_INDEX, '\0' .. topicKey(id) .. key, score)
+  end
+  if topicMember(key, record) then
+    stage(DEAD_INDEX, topicMember(key, record), score)
   end
 end

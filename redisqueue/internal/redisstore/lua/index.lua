@@ -1,4 +1,4 @@
--- Adds some of what format 1 has stored to TOPICS and DEAD_TOPICS. Returns 1 while more is left.
+-- Adds some of what format 1 has stored to TOPICS and DEAD_INDEX. Returns 1 while more is left.
 -- The field unindexed has the number of the hash that is being scanned, and the position in that.
 
 local progress = fetch(META, 'unindexed')
@@ -6,18 +6,15 @@ if not progress then
   return 0
 end
 local hashes, step = {ITEMS, RUNNING, LETTERS}, string.byte(progress) or 1
-local position, found = scan(hashes[step], string.sub(progress, 2), '*')
-for i = 1, #found, 2 do
-  local name, index, record = found[i], TOPICS
+local position = scan(hashes[step], string.sub(progress, 2), '*', 512, function(name, stored)
   if hashes[step] == LETTERS then
-    index, record = DEAD_TOPICS, select(2, openLetter(found[i + 1]))
-  else
-    record = select(2, look(fetch, name))
+    return indexLetter(stage, name, '0', openLetter(stored))
   end
+  local _, record = look(fetch, name)
   if record ~= '' and topicMember(name, record) then
-    stage(index, topicMember(name, record), '0')
+    stage(TOPICS, topicMember(name, record), '0')
   end
-end
+end)
 step = position == '' and step + 1 or step
 stage(META, 'unindexed', hashes[step] and string.char(step) .. position or false)
 commit()

@@ -22,7 +22,7 @@ for i = 1, #found, 2 do
   local letter = fetch(LETTERS, found[i])
   if letter then
     reply[#reply + 1] = found[i]
-    reply[#reply + 1] = letter
+    reply[#reply + 1] = shownLetter(letter)
   end
   if i + 1 == 2 * size or bytesRead >= MAX_BYTES then
     local last = tonumber(found[i + 1])

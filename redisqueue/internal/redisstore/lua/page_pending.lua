@@ -1,6 +1,6 @@
 -- Reads a page of pending items, by due time and then sequence number.
 --
--- ARGV: the page size, and the cursor that the last page returned or ''.
+-- ARGV: the page size, the cursor that the last page returned or '', and the flag of brief.lua.
 -- Returns the next cursor ('' at the end), then the id and record of each item.
 --
 -- A cursor is a position and the sequence number at the first page. Later writes
@@ -49,7 +49,7 @@ for i, entry in ipairs(entries) do
     local id, record = resolve(entry.member)
     if id then
       reply[#reply + 1] = id
-      reply[#reply + 1] = record
+      reply[#reply + 1] = shownRecord(record)
     end
   end
   if i == size or bytesRead >= MAX_BYTES then

@@ -48,10 +48,7 @@ end
 
 local function deleteLetter(key)
   local letter = get(LETTERS, key)
-  local member = letter and topicMember(key, (select(2, openLetter(letter))))
-  if member then
-    stage(DEAD_TOPICS, member, false)
-  end
+  indexLetter(stage, key, false, openLetter(letter or ''))
   stage(LETTERS, key, false)
   stage(DEAD, key, false)
   return letter and DONE or NOT_FOUND
@@ -99,9 +96,7 @@ local function perform(op, id, owner, due, data, reason)
     local dead = asRecord(get(RUNNING, id) or '')
     stage(LETTERS, key, struct.pack('>dI4', now, #id) .. id .. struct.pack('>I4', #text) .. text .. dead)
     stage(DEAD, key, digits(nextSequence()))
-    if topicMember(key, dead) then
-      stage(DEAD_TOPICS, topicMember(key, dead), '0')
-    end
+    indexLetter(stage, key, '0', id, dead)
     buried = true
   end
   if nextRun ~= LIVE or brings == 1 then

@@ -1,9 +1,11 @@
--- Reads a page of what a filter matches. It finds a topic in an index, and scans for a prefix.
+-- Reads a page of what a filter matches. It finds a topic or a whole id in an index, and scans for a prefix.
 --
--- ARGV: the page size, the cursor, what to read (items, letters or ids), the topic and the prefix.
+-- ARGV: the page size, the cursor, what to read (items, letters or ids), the topic, the prefix, '1' if
+-- that is a whole id, and the flag of brief.lua.
 -- The reply is that of page_pending.lua, or empty if index.lua must run first. An id has no record.
 
 local size, what, topic, prefix = tonumber(ARGV[1]), ARGV[3], ARGV[4], ARGV[5]
+local isExact = ARGV[6] == '1'
 local newest, position = sequence, ''
 if ARGV[2] ~= '' then
   newest, position = struct.unpack('>d', ARGV[2]), string.sub(ARGV[2], 9)
@@ -12,7 +14,8 @@ local hash, reply = what == 'letters' and LETTERS or ITEMS, {''}
 
 local function add(name, data, id, record)
   if string.sub(id, 1, #prefix) == prefix and (topic == '' or topicOf(record) == topic) then
-    reply[#reply + 1], reply[#reply + 2] = name, data
+    reply[#reply + 1], reply[#reply + 2] = name, (what == 'letters' and shownLetter or shownRecord)(data)
+    return true
   end
 end
 
@@ -32,10 +35,10 @@ local function consider(name, stored)
 end
 
 local function readIndex()
-  local ofTopic = topicKey(topic)
+  local ofTopic = isExact and '\0' .. topicKey(prefix) or topicKey(topic)
   local key, start = TOPICS, ofTopic .. prefix
   if what == 'letters' then
-    key, start = DEAD_TOPICS, ofTopic
+    key, start = DEAD_INDEX, ofTopic
   end
   local from, to = position == '' and '[' .. start or '(' .. position, '[' .. start .. string.rep('\255', 1024)
   for i, member in ipairs(redis.call('ZRANGE', key, from, to, 'BYLEX', 'LIMIT', '0', ARGV[1])) do
@@ -48,10 +51,7 @@ local function readIndex()
 end
 
 local function scanForPrefix()
-  local next, found = scan(hash, position, what == 'letters' and '*' or string.gsub(prefix, '[*?[\\]', '\\%0') .. '*')
-  for i = 1, #found, 2 do
-    consider(found[i], found[i + 1])
-  end
+  local next = scan(hash, position, what == 'letters' and '*' or string.gsub(prefix, '[*?[\\]', '\\%0') .. '*', size, consider)
   -- An item that snoozes may be running whenever the scan passes its place.
   for _, id in ipairs(what == 'ids' and redis.call('HKEYS', RUNNING) or {}) do
     if string.sub(id, 1, #prefix) == prefix and runOf(fetch(OWNERS, id) or 'c00000000') == LIVE then
@@ -61,9 +61,14 @@ local function scanForPrefix()
   return next
 end
 
-if topic ~= '' and (meta[1] == '1' or fetch(META, 'unindexed')) then
+if isExact and what == 'items' then
+  consider(prefix)
+  return reply
+end
+local isIndexed = topic ~= '' or isExact
+if isIndexed and (meta[1] == '1' or fetch(META, 'unindexed')) then
   return {}
 end
-position = topic ~= '' and readIndex() or scanForPrefix()
+position = isIndexed and readIndex() or scanForPrefix()
 reply[1] = position ~= '' and struct.pack('>d', newest) .. position or ''
 return reply
