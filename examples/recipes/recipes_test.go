@@ -44,7 +44,9 @@ func Example_debounceAndMerge() {
 				item.Value.Since = now
 			}
 			item.Value.Events = append(item.Value.Events, event)
-			item.DueAt = now.Add(min(10*time.Second, time.Minute-now.Sub(item.Value.Since)))
+			if item.Attempt <= 1 { // an item that waits for a retry keeps its backoff
+				item.DueAt = now.Add(min(10*time.Second, time.Minute-now.Sub(item.Value.Since)))
+			}
 			return item, true
 		})
 	}

@@ -28,6 +28,7 @@ var (
 		limitsHoldAcrossProcesses,
 		aSlotThatAStoppingConsumerFreesGoesToAnother,
 		anotherConsumerKeepsToTheRateOfOneThatIsBusy,
+		anotherConsumerLearnsOfARestThatAStoppedOneBegan,
 		limitsCoverTheItemsThatWereThereBefore,
 		limitsCanBeChangedAndRemoved,
 		aTopicWithoutItemsTakesNoRoom,
@@ -170,6 +171,26 @@ func anotherConsumerKeepsToTheRateOfOneThatIsBusy(t *testing.T, newStore storeMa
 	}
 	w.restore(inTopics("a/1", "a/2", "a/3")...)
 	expectAll(t, s, "a/1", "a/2", "a/3")
+}
+
+func anotherConsumerLearnsOfARestThatAStoppedOneBegan(t *testing.T, newStore storeMaker) {
+	const every = 300 * time.Millisecond
+	w, s, opts := newWorld(t, newStore), queuetest.NewStage(t), options{ConcurrencyPerTopic: 1, RatePerTopic: delayqueue.Rate{Every: every}}
+	_, stop := w.replica(opts, func(ctx context.Context, it item) error {
+		if it.ID == "a/3" { // on a slow machine, the rest can be over before the stop
+			s.Calls <- &queuetest.Call{Item: it}
+			return nil
+		}
+		return s.Handle(ctx, it)
+	})
+	w.restore(inTopics("a/1", "a/2", "a/3")...)
+	running, began := s.Expect("a/1"), time.Now()
+	w.await("the first rest is over", func() bool { return time.Since(began) > every })
+	w.replica(opts, s.Handle) // which has no time to wake up for
+	running.End(nil)
+	s.Expect("a/2").End(nil)
+	stop()
+	s.Expect("a/3")
 }
 
 func limitsCoverTheItemsThatWereThereBefore(t *testing.T, newStore storeMaker) {
