@@ -23,6 +23,9 @@ func (c *Client[T]) CancelWhere(ctx context.Context, f Filter) (int, error) {
 	if err := filter.CheckForChange(); err != nil {
 		return 0, err
 	}
+	if filter.IsEmpty() {
+		return c.Clear(ctx)
+	}
 	return resultUnlessEnded(ctx, func() int {
 		return c.queue.CancelFunc(func(item Item[T]) bool { return filter.Matches(item.ID, item.Topic) })
 	})

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/delayqueue/delayqueue"
 	"github.com/delayqueue/delayqueue/internal/inspect"
 	"github.com/delayqueue/delayqueue/internal/rules"
 )
@@ -54,9 +56,17 @@ func (q typed[T]) changeMany(ctx context.Context, action bulkAction, asked reque
 
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
+	end := time.Now().Add(sliceTime)
+	if expected, err := strconv.Atoi(asked.Get("expected")); err == nil {
+		// A busy queue's count always moves a little between the question and the answer.
+		if now := q.countMatches(ctx, action, filter); now.Total > expected+max(expected/10, 10) {
+			return result{status: http.StatusConflict, text: fmt.Sprintf("Nothing was changed. The question was about %s, but there are now %s%s.",
+				showCount(expected), now.Count(action.noun), describe(filter))}
+		}
+	}
 	var err error
 	after := parseCursor(asked.Get("after"))
-	for end, more := time.Now().Add(sliceTime), true; more; more = err == nil && after != "" && time.Now().Before(end) {
+	for more := true; more; more = err == nil && after != "" && time.Now().Before(end) {
 		var step inspect.Progress
 		step, err = q.source.Change(ctx, action.kind, filter, after)
 		p.Done, p.Refused, after = p.Done+step.Made, p.Refused+step.Refused, step.Next
@@ -72,29 +82,48 @@ func (q typed[T]) changeMany(ctx context.Context, action bulkAction, asked reque
 		p.After = showCursor(after)
 		return result{http.StatusOK, text + " so far.", p}
 	}
-	text += ". " + q.describeRest(ctx, action, filter, p.Refused)
-	if action.kind == inspect.Requeue {
-		text += q.pauseHint(ctx)
+	return result{http.StatusOK, text + ". " + q.describeRest(ctx, action, filter, p.Refused), p}
+}
+
+func (q typed[T]) countMatches(ctx context.Context, action bulkAction, filter rules.Filter) (matches tally) {
+	var err error
+	switch l := (lister[T]{deadline: time.Now().Add(searchTime)}); {
+	case filter.IsEmpty() && action.kind == inspect.Cancel:
+		var stats delayqueue.Stats
+		stats, err = q.queue.Stats(ctx)
+		matches = tally{stats.Pending, err != nil}
+	case filter.IsEmpty():
+		var status inspect.Status
+		status, err = q.source.Status(ctx)
+		matches = tally{status.Letters, err != nil}
+	case action.kind == inspect.Cancel:
+		_, matches = l.count(ctx, q.source.Pending, filter)
+	default:
+		_, matches = l.count(ctx, q.source.Dead, filter)
 	}
-	return result{http.StatusOK, text, p}
+	return matches
 }
 
 // describeRest counts what still matches, which includes what has appeared during the change.
-func (q typed[T]) describeRest(ctx context.Context, action bulkAction, filter rules.Filter, refused int) string {
-	read := q.source.Dead
-	if action.kind == inspect.Cancel {
-		read = q.source.Pending
-	}
-	l := lister[T]{deadline: time.Now().Add(searchTime)}
-	rest, next, err := l.collect(ctx, read, inspect.Query{Filter: filter, Size: mostCounted + 1})
-	left := list{Total: min(len(rest), mostCounted), HasMore: next != "" || len(rest) > mostCounted}
-	switch {
-	case err != nil, left.Total == 0 && left.HasMore:
-		return "The list shows whether any are left."
+func (q typed[T]) describeRest(ctx context.Context, action bulkAction, filter rules.Filter, refused int) (text string) {
+	switch left := q.countMatches(ctx, action, filter); {
+	case left == tally{}:
+		text = "None are left."
+	case refused > 0:
+		text = fmt.Sprintf("Left: %s. For %s, the id is pending or running again, or the queue is full.", left.Count(action.noun), showCount(refused))
 	case left.Total == 0:
-		return "None are left."
-	case refused == 0:
-		return fmt.Sprintf("Left: %s that came or moved meanwhile.", left.Count(action.noun))
+		text = "The list shows whether any are left."
+	default:
+		text = fmt.Sprintf("Left: %s that came or moved meanwhile.", left.Count(action.noun))
 	}
-	return fmt.Sprintf("Left: %s. For %s, the id is pending or running again, or the queue is full.", left.Count(action.noun), showCount(refused))
+	switch action.kind {
+	case inspect.Requeue:
+		text += q.pauseHint(ctx)
+	case inspect.Cancel:
+		running, _ := q.source.Running(ctx, false)
+		if running = slices.DeleteFunc(running, func(e entry[T]) bool { return !filter.Matches(e.Item.ID, e.Item.Topic) }); len(running) > 0 {
+			text += fmt.Sprintf(" Still running: %s. One that began meanwhile may come back.", plural(len(running), "item"))
+		}
+	}
+	return text
 }

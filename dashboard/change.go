@@ -28,7 +28,9 @@ func (s *site) serveChange(w http.ResponseWriter, r *http.Request, q Watched) {
 		return
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
-	_ = r.ParseMultipartForm(maxFormSize) // a form that cannot be read asks for nothing
+	if err := cmp.Or(r.ParseForm(), r.ParseMultipartForm(maxFormSize)); err != nil && !errors.Is(err, http.ErrNotMultipart) {
+		r.PostForm = nil // what is left of a filter would match too much
+	}
 	changed := q.queue.change(r.Context(), request{r.PostForm})
 	if r.PostForm.Has("brief") {
 		respond(w, r, changed.status, "queue", queueView{summary: summary{Name: q.name}, Result: changed.text, Progress: changed.progress})

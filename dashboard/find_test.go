@@ -1,11 +1,15 @@
 package dashboard_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,7 +58,45 @@ func TestAChangeToManyNeedsAFilterInItsBody(t *testing.T) {
 		r.URL.RawQuery = "all=true&prefix=a"
 		assert.Equal(t, http.StatusBadRequest, send(s.page, r).Code, form)
 	}
+	halfRead := formRequest(nil)
+	halfRead.Body = io.NopCloser(strings.NewReader("do=cancel-all&prefix=a&topic=sale:50%"))
+	assert.Equal(t, http.StatusBadRequest, send(s.page, halfRead).Code)
 	assert.Equal(t, 1, s.queue.Len())
+}
+
+func TestAChangeToManyIsRefusedIfFarMoreMatchThanTheQuestionSaid(t *testing.T) {
+	s := idleSite(t, everything)
+	require.NoError(t, s.queue.Restore(queuetest.Numbered(30, queuetest.Future)))
+	assert.Contains(t, s.html(), `name="expected" value="30"`)
+	refusal := send(s.page, formRequest(url.Values{"do": {"cancel-all"}, "all": {"true"}, "expected": {"3"}}))
+	assert.Contains(t, decode[answer](t, refusal).Result, "The question was about 3, but there are now 30 pending items.")
+	assert.Equal(t, 30, s.queue.Len())
+	send(s.page, formRequest(url.Values{"do": {"cancel-all"}, "all": {"true"}, "expected": {"28"}}))
+	assert.Zero(t, s.queue.Len())
+}
+
+// failsToCount answers for a page, and not for the count that follows.
+type failsToCount struct {
+	dashboard.Queue[string]
+	calls *atomic.Int32
+}
+
+func (q failsToCount) Upcoming(ctx context.Context, n int) ([]delayqueue.Item[string], error) {
+	if n > 1 && q.calls.Add(1) > 1 {
+		return nil, queuetest.ErrFailed
+	}
+	return q.Queue.Upcoming(ctx, n)
+}
+
+func TestACountThatFailedIsNotGivenAsExact(t *testing.T) {
+	s := idleSite(t, everything)
+	for i := range 90 {
+		require.NoError(t, s.queue.Schedule(fmt.Sprint(i), "", time.Hour, delayqueue.WithTopic(fmt.Sprint(i%2))))
+	}
+	assert.NotContains(t, get(s.page, "/orders?topic=1&after=zzzz").Body.String(), "Cancel all")
+	s.page = queuetest.Must(dashboard.New(nil, dashboard.Watch("orders", failsToCount{s.queue.Client(), new(atomic.Int32)})))(t)
+	assert.Contains(t, get(s.page, "/orders?topic=1").Body.String(), "at least 20 items in the topic 1")
+	assert.Contains(t, get(s.page, "/orders?topic=1").Body.String(), "an unknown number of items in the topic 1")
 }
 
 func TestWithoutAScriptASecondPressFindsNoButton(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/delayqueue/delayqueue"
@@ -35,8 +36,9 @@ const (
 	failingFor = time.Minute      // after a failed attempt
 	dyingFor   = time.Hour        // after an item has died
 
-	// writePatience is how long the check of writes may wait. A store that is only busy does not refuse.
-	writePatience = time.Second
+	// writePatience is how long the check of writes may wait. A busy store may take longer, but not so often in a row.
+	writePatience  = time.Second
+	mostSlowChecks = 3
 )
 
 func (q typed[T]) summarize(ctx context.Context, name string) summary {
@@ -98,12 +100,19 @@ func (s *summary) isWithin(d time.Duration, t time.Time) bool {
 func (q typed[T]) checkWrites(ctx context.Context, s *summary) {
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
-	switch err := q.source.CheckWrites(ctx); {
+	err := q.source.CheckWrites(ctx)
+	isSlow := errors.Is(err, context.DeadlineExceeded) || err != nil && ctx.Err() != nil
+	if !isSlow {
+		q.seen.slowChecks.Store(0)
+	}
+	switch {
+	case isSlow && q.seen.slowChecks.Add(1) >= mostSlowChecks:
+		s.add(refusing, "Writes do not get through. Another transaction may hold a lock.")
 	case errors.Is(err, delayqueue.ErrFull):
 		s.add(refusing, "The queue is full, and refuses new items.")
 	case errors.Is(err, delayqueue.ErrClosed):
 		s.add(refusing, "The queue has been closed. It takes no new items, and starts none.")
-	case err != nil && ctx.Err() == nil:
+	case err != nil && !isSlow:
 		s.add(refusing, "The store refuses writes: %s", showError(err))
 	}
 }
@@ -153,7 +162,7 @@ func (q typed[T]) heldTopic(ctx context.Context, s *summary, lag time.Duration, 
 
 // checkFailures takes a recent failure for trouble, unless earlier requests show that it is one among many successes.
 func (q typed[T]) checkFailures(s *summary, stats delayqueue.Stats) {
-	failed, attempts := q.totals.add(sample{s.status.Now, stats.Failed, stats.Failed + stats.Succeeded})
+	failed, attempts := q.seen.add(sample{s.status.Now, stats.Failed, stats.Failed + stats.Succeeded})
 	switch {
 	case !s.isWithin(failingFor, s.status.FailedAt), attempts >= 10 && 10*failed < attempts:
 	case failed > 1:
@@ -173,8 +182,11 @@ func checkDeaths(s *summary) {
 	}
 }
 
-// history has the totals that requests have seen in about the last minute.
+// history is what earlier requests have seen.
 type history struct {
+	slowChecks atomic.Int32 // of writes, in a row
+
+	// These samples cover about the last minute.
 	mu           sync.Mutex
 	older, newer sample
 }

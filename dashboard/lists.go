@@ -19,6 +19,9 @@ const (
 	// mostCounted bounds how many entries are read to count them, or to sum up their reasons.
 	mostCounted = 1000
 
+	// mostReads bounds the calls for a list without a filter, which returns few entries in each if they are large.
+	mostReads = 2 * listLen
+
 	// searchTime is how long a list goes on looking. On Redis a prefix can take longer, and
 	// the next page then goes on with the search.
 	searchTime = 2 * time.Second
@@ -38,17 +41,21 @@ func (q typed[T]) fillLists(ctx context.Context, view *queueView, showValues boo
 	l, at := lister[T]{q, view.status.Now, showValues, time.Now().Add(searchTime)}, view.address
 	var reading sync.WaitGroup
 	reading.Go(func() {
-		view.Upcoming, _ = l.list(ctx, q.source.Pending, at.filter, at.after, view.Stats.Pending, !at.filter.IsEmpty())
+		if view.Upcoming = l.list(ctx, q.source.Pending, at.filter, at.after, view.Stats.Pending); view.Upcoming.HasMore {
+			l.countFor(ctx, q.source.Pending, at.filter, view.Upcoming)
+		}
 	})
 	if view.DeadLetters != nil {
 		reading.Go(func() {
-			var counted []entry[T]
-			view.Dead, counted = l.list(ctx, q.source.Dead, at.filter, at.deadAfter, *view.DeadLetters, true)
-			view.Dead.Reasons, view.Dead.SummedUp = sumUp(counted), len(counted)
+			view.Dead = l.list(ctx, q.source.Dead, at.filter, at.deadAfter, *view.DeadLetters)
+			if view.Dead.Total > 0 {
+				counted := l.countFor(ctx, q.source.Dead, at.filter, view.Dead)
+				view.Dead.Reasons, view.Dead.SummedUp = sumUp(counted), len(counted)
+			}
 		})
 	}
 	running, err := q.source.Running(ctx, showValues)
-	view.Running = &list{Rows: l.rows(running[:min(len(running), listLen)]), Total: len(running), Problem: showError(err)}
+	view.Running = &list{Rows: l.rows(running[:min(len(running), listLen)]), tally: tally{Total: len(running)}, Problem: showError(err)}
 	if at.id != "" {
 		view.Lookup = l.lookUp(ctx, at.id, running)
 		if trimmed := strings.TrimSpace(at.id); view.Lookup.IsUnknown() && trimmed != at.id && trimmed != "" {
@@ -59,11 +66,11 @@ func (q typed[T]) fillLists(ctx context.Context, view *queueView, showValues boo
 	reading.Wait()
 }
 
-// collect reads at least query.Size entries, unless there are fewer or the time is up.
+// collect reads at least query.Size entries, unless there are fewer or that costs too much.
 func (l lister[T]) collect(ctx context.Context, read reader[T], query inspect.Query) (entries []entry[T], next string, err error) {
 	type name struct{ id, key string }
 	seen := make(map[name]bool) // a scan may meet an entry twice
-	for wanted := query.Size; ; query.Size = wanted - len(entries) {
+	for wanted, reads := query.Size, 1; ; query.Size, reads = wanted-len(entries), reads+1 {
 		some, next, err := read(ctx, query)
 		if err != nil {
 			return entries, query.After, err
@@ -73,49 +80,70 @@ func (l lister[T]) collect(ctx context.Context, read reader[T], query inspect.Qu
 				seen[name{e.Item.ID, e.Key}], entries = true, append(entries, e)
 			}
 		}
-		if query.After = next; next == "" || len(entries) >= wanted || time.Now().After(l.deadline) {
+		isCostly := time.Now().After(l.deadline) || reads == mostReads && query.Filter.IsEmpty()
+		if query.After = next; next == "" || len(entries) >= wanted || isCostly {
 			return entries, next, nil
 		}
 	}
 }
 
-// list returns a page of what matches, out of so many entries in all. If it counts the matches, it also returns those that it has counted.
-func (l lister[T]) list(ctx context.Context, read reader[T], filter rules.Filter, after string, all int, counts bool) (*list, []entry[T]) {
+// list returns a page of what matches, out of so many entries in all.
+func (l lister[T]) list(ctx context.Context, read reader[T], filter rules.Filter, after string, all int) *list {
 	entries, next, err := l.collect(ctx, read, inspect.Query{Filter: filter, After: after, Size: listLen, WithValues: l.showValues})
 	if err == nil && next != "" && len(entries) >= listLen && l.letters != nil { // a store cannot tell a full page from the last
 		if more, further, err := read(ctx, inspect.Query{Filter: filter, After: next, Size: 1}); err == nil && len(more) == 0 {
 			next = further
 		}
 	}
-	result := &list{Rows: l.rows(entries), Total: all, Problem: showError(err)}
-	if err != nil {
-		return result, nil
-	}
-	result.Next = showCursor(next)
-
-	counted := entries
-	if counts && (after != "" || next != "") {
-		counted, next, _ = l.collect(ctx, read, inspect.Query{Filter: filter, Size: mostCounted + 1})
+	result := &list{Rows: l.rows(entries), tally: tally{Total: all}, Problem: showError(err)}
+	if err == nil {
+		result.Next = showCursor(next)
 	}
 	if !filter.IsEmpty() {
-		result.Total, result.HasMore = min(max(len(counted), len(entries)), mostCounted), next != "" || len(counted) > mostCounted
+		result.tally = tally{len(entries), after != "" || next != "" || err != nil}
 	}
-	return result, counted[:min(len(counted), mostCounted)]
+	return result
+}
+
+// count reads the first matches without their values.
+func (l lister[T]) count(ctx context.Context, read reader[T], filter rules.Filter) ([]entry[T], tally) {
+	entries, next, err := l.collect(ctx, read, inspect.Query{Filter: filter, Size: mostCounted + 1})
+	n := min(len(entries), mostCounted)
+	return entries[:n], tally{n, err != nil || next != "" || n < len(entries)}
+}
+
+// countFor is count, and puts the number into a page that lacks it.
+func (l lister[T]) countFor(ctx context.Context, read reader[T], filter rules.Filter, page *list) (counted []entry[T]) {
+	counted, matches := l.count(ctx, read, filter)
+	if page.HasMore && (matches.Total >= page.Total || !matches.HasMore) {
+		page.tally = matches
+	}
+	return counted
 }
 
 func (l lister[T]) lookUp(ctx context.Context, id string, running []entry[T]) *lookup {
 	found := &lookup{ID: showID(id)}
-	if i := slices.IndexFunc(running, func(e entry[T]) bool { return e.Item.ID == id }); i >= 0 {
-		found.Running = &l.rows(running[i : i+1])[0]
-	}
-	query := inspect.Query{Filter: rules.Filter{IDPrefix: id}, IsExact: true, Size: listLen, WithValues: l.showValues}
+	query := inspect.Query{Filter: rules.Filter{IDPrefix: id}, IsExact: true, Size: 1, WithValues: l.showValues}
 	pending, _, err := l.collect(ctx, l.source.Pending, query)
+	isSought := func(e entry[T]) bool { return e.Item.ID == id }
 	if len(pending) > 0 {
 		found.Pending = &l.rows(pending)[0]
+	} else if err == nil && !slices.ContainsFunc(running, isSought) {
+		running, err = l.source.Running(ctx, l.showValues) // it may have started between the two reads
 	}
-	letters, next, deadErr := l.collect(ctx, l.source.Dead, query)
+	if i := slices.IndexFunc(running, isSought); i >= 0 {
+		found.Running = &l.rows(running[i : i+1])[0]
+	}
+
+	// The letters come in any order. If they are many, finding the newest must not read all their values.
+	query.Size = listLen + 1
+	letters, _, deadErr := l.collect(ctx, l.source.Dead, query)
+	if found.HasMoreDead = len(letters) > listLen; found.HasMoreDead {
+		query.Size, query.WithValues, l.showValues = mostCounted, false, false
+		letters, _, deadErr = l.collect(ctx, l.source.Dead, query)
+	}
 	slices.SortFunc(letters, func(a, b entry[T]) int { return b.DiedAt.Compare(a.DiedAt) })
-	found.Dead, found.HasMoreDead, found.Problem = l.rows(letters), next != "", showError(cmp.Or(err, deadErr))
+	found.Dead, found.Problem = l.rows(letters[:min(len(letters), listLen)]), showError(cmp.Or(err, deadErr))
 	return found
 }
 

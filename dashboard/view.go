@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/delayqueue/delayqueue/internal/inspect"
@@ -146,10 +147,9 @@ type lookup struct {
 func (l lookup) IsUnknown() bool { return l.Pending == nil && l.Running == nil && len(l.Dead) == 0 }
 
 type list struct {
-	Rows    []row  `json:"items"`
-	Total   int    `json:"total"`
-	HasMore bool   `json:"total_is_incomplete,omitempty"` // the count has stopped at Total
-	Next    string `json:"next,omitempty"`                // the cursor of the next page
+	Rows []row `json:"items"`
+	tally
+	Next    string `json:"next,omitempty"` // the cursor of the next page
 	Problem string `json:"problem,omitempty"`
 
 	// Reasons sums up the first SummedUp of a list of dead letters.
@@ -157,16 +157,34 @@ type list struct {
 	SummedUp int          `json:"summed_up,omitempty"`
 }
 
-// Count says how many entries match.
-func (l list) Count(noun string) string {
-	switch {
-	case !l.HasMore:
-		return plural(l.Total, noun)
-	case l.Total == mostCounted:
-		return "more than " + plural(l.Total, noun)
-	}
-	return "at least " + plural(l.Total, noun)
+// tally is how many entries match.
+type tally struct {
+	Total   int  `json:"total"`
+	HasMore bool `json:"total_is_incomplete,omitempty"` // the count has stopped at Total
 }
+
+func (t tally) Count(noun string) string {
+	switch {
+	case !t.HasMore:
+		return plural(t.Total, noun)
+	case t.Total == 0:
+		return "an unknown number of " + noun + "s"
+	case t.Total == mostCounted:
+		return "more than " + plural(t.Total, noun)
+	}
+	return "at least " + plural(t.Total, noun)
+}
+
+// Exact is the count for a form, and empty if it is not known.
+func (t tally) Exact() string {
+	if t.HasMore {
+		return ""
+	}
+	return strconv.Itoa(t.Total)
+}
+
+// MayHaveAny reports whether a change to all that match makes sense.
+func (l list) MayHaveAny() bool { return l.Problem == "" && (l.Total > 0 || l.HasMore) }
 
 type deadReason struct {
 	Text  string `json:"text"`

@@ -53,7 +53,7 @@ type typed[T any] struct {
 	queue   Queue[T]
 	source  inspect.Source[delayqueue.Item[T]]
 	letters letterKeeper // nil for a queue without dead letters
-	totals  *history
+	seen    *history
 }
 
 type entry[T any] = inspect.Entry[delayqueue.Item[T]]
@@ -64,7 +64,7 @@ func Watch[T any](name string, q Queue[T]) Watched {
 	if v := reflect.ValueOf(q); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Watched{name: name}
 	}
-	watched := typed[T]{queue: q, source: inspect.SourceOf[delayqueue.Item[T]](q), totals: new(history)}
+	watched := typed[T]{queue: q, source: inspect.SourceOf[delayqueue.Item[T]](q), seen: new(history)}
 	if watched.source == nil {
 		watched.source = foreign[T]{q}
 	}

@@ -72,7 +72,7 @@ func (q source[T]) entryOf(stored store.Item, withValue bool) entry[T] {
 func pageFor(query inspect.Query) store.Page {
 	return store.Page{
 		After: store.Cursor(query.After), Size: min(query.Size, store.MaxItems),
-		Filter: query.Filter, IsExact: query.IsExact, WithoutValues: !query.WithValues,
+		Filter: query.Filter, IsExact: query.IsExact, WithoutValues: !query.WithValues, IncludesLater: true,
 	}
 }
 
@@ -112,7 +112,7 @@ func (q source[T]) Dead(ctx context.Context, query inspect.Query) (entries []ent
 }
 
 func (q source[T]) Change(ctx context.Context, action inspect.Action, filter rules.Filter, after string) (inspect.Progress, error) {
-	page := pageFor(inspect.Query{Filter: filter, After: after, Size: store.MaxItems})
+	page := store.Page{After: store.Cursor(after), Size: store.MaxItems, Filter: filter, WithoutValues: true}
 	if err := filter.CheckForChange(); err != nil {
 		return inspect.Progress{}, err
 	}
@@ -121,12 +121,8 @@ func (q source[T]) Change(ctx context.Context, action inspect.Action, filter rul
 	var err error
 	switch action {
 	case inspect.Cancel:
-		var items []store.Item
-		items, next, err = q.readPending(ctx, page)
-		got.made, err = cancelWhere(ctx, filter, q.writer.applyEach, func(context.Context, rules.Filter) (ids []string, _ error) {
-			for _, it := range items {
-				ids = append(ids, it.ID)
-			}
+		got.made, err = cancelWhere(ctx, filter, q.writer.applyEach, func(context.Context, rules.Filter) (ids []string, err error) {
+			ids, next, err = q.idsToCancel(ctx, page)
 			return ids, err
 		})
 	case inspect.Requeue:
@@ -137,4 +133,22 @@ func (q source[T]) Change(ctx context.Context, action inspect.Action, filter rul
 		got, next, err = q.changePage(ctx, q.readDead, page, store.DeleteDead)
 	}
 	return inspect.Progress{Made: got.made, Refused: len(got.refused), Next: string(next)}, err
+}
+
+// idsToCancel returns those of a page. The first page also has the running items, so that those are not retried.
+func (q source[T]) idsToCancel(ctx context.Context, page store.Page) (ids []string, next store.Cursor, err error) {
+	items, next, err := q.readPending(ctx, page)
+	for _, it := range items {
+		ids = append(ids, it.ID)
+	}
+	if err != nil || page.After != "" {
+		return ids, next, err
+	}
+	running, err := q.running(ctx, false)
+	for _, r := range running {
+		if page.Filter.Matches(r.Item.ID, r.Item.Topic) {
+			ids = append(ids, r.Item.ID)
+		}
+	}
+	return ids, next, err
 }

@@ -223,7 +223,6 @@ func (w *writer) sendInBackground(b *batch) {
 func (w *writer) send(b *batch) *batch {
 	results, err := w.store.Apply(b.ctx, b.Batch)
 	b.cancel()
-	bringsItem := b.Writes[0].Kind <= store.Edit
 	clear(b.Writes)
 
 	w.mu.Lock()
@@ -232,10 +231,8 @@ func (w *writer) send(b *batch) *batch {
 	if w.inFlight != b {
 		return nil
 	}
-	if err != nil {
-		w.failure = writeFailure{err, time.Now()}
-	} else if bringsItem {
-		w.failure = writeFailure{}
+	if w.failure.err = err; err != nil {
+		w.failure.at = time.Now()
 	}
 	var unreached []*request
 	for _, r := range b.requests {
@@ -273,7 +270,7 @@ type writeFailure struct {
 	at  time.Time
 }
 
-// latestFailure is zero if the store has taken an item since.
+// latestFailure has no error if a batch has succeeded since.
 func (w *writer) latestFailure() writeFailure {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -269,3 +269,14 @@ func TestAClaimUnderLimitsLooksPastMoreSuspectsThanOneCommandTakes(t *testing.T)
 	s.apply(scheduling("behind them", past.Add(time.Second), 0))
 	assert.Len(t, s.exchange(store.Request{Wanted: 1, SuspectAt: 1}).Claims, 1)
 }
+
+func TestAClaimAnnouncesWhenItsTopicMayStartAgain(t *testing.T) {
+	s := startScripts(t, 0)
+	s.consumer = contractStore{s.world}.OpenRaw(store.Settings{Lease: time.Hour, Limits: store.Limits{Every: store.Micros(3 * time.Hour)}}).NewConsumer(nil)
+	write := scheduling("a", past, 0)
+	write.Item.Topic = "acme"
+	s.apply(write)
+	s.announced()
+	s.claim()
+	assert.Equal(t, []time.Duration{3 * time.Hour}, s.announced())
+}

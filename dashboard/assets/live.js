@@ -54,6 +54,9 @@ function tellTruth(part, fresh) {
     const twin = freshRows.get(row.dataset.key);
     row.classList.toggle("gone", !twin);
     setText(row.querySelector(".truth"), twin?.querySelector(".truth").textContent ?? row.dataset.fate ?? "no longer in this list");
+    if (twin && row.matches("form")) {
+      row.elements.expected.value = twin.elements.expected.value;
+    }
     if (twin?.querySelector(".when time")) {
       setText(row.querySelector(".when time"), twin.querySelector(".when time").textContent);
     }

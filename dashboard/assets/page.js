@@ -151,7 +151,7 @@ async function change(form) {
   form.reset();
   try {
     say(isBulk ? "" : form.dataset.busy);
-    const answer = await (isBulk ? postUntilDone(fields, +form.parentElement.dataset.total, form.dataset.busy) : post(fields));
+    const answer = await (isBulk ? postUntilDone(fields, +fields.expected, form.dataset.busy) : post(fields));
     say(answer.result, !answer.ok);
     if (row && answer.ok) {
       retire(row, fields.do);

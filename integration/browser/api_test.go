@@ -29,6 +29,7 @@ var storeTests = map[string]storeTest{
 		pagesAndCancelsWhatMatches(newAPI(t, dashboard.Watch("orders", q)), q.Restore)
 	},
 	"pages, sums up and clears letters": pagesSumsUpAndClearsLetters,
+	"cancels a series that is running":  cancelsASeriesThatIsRunning,
 	"looks up an id in each state":      looksUpAnIDInEachState,
 	"says that a limit causes the lag":  saysThatALimitCausesTheLag,
 	"says that writes are refused":      saysThatWritesAreRefused,
@@ -157,6 +158,11 @@ func pagesAndCancelsWhatMatches(a api, restore func(context.Context, []item, ...
 		assert.ElementsMatch(a, want, a.walk(queryOf(f), false), f)
 		assert.Equal(a, len(want), a.get(queryOf(f)).Upcoming.Total, f)
 	}
+	for _, query := range []string{"", "topic=acme", "prefix=order"} {
+		second := query + "&after=" + a.get(query).Upcoming.Next
+		require.NoError(a, restore(a.Context(), items))
+		assert.NotEmpty(a, a.get(second).Upcoming.Items, "a later page has the items that were written since the first")
+	}
 	assert.NotEmpty(a, a.get("after=nonsense").Upcoming.Problem)
 
 	items = orders(1600, future)
@@ -199,6 +205,10 @@ func looksUpAnIDInEachState(t *testing.T, open opener) {
 	for _, id := range []string{"dead", "dead", "dead2"} {
 		contract.Kill(t, q, queuetest.Reject, item{ID: id, Value: "secret", DueAt: past})
 	}
+	for i := range 23 {
+		contract.Kill(t, q, func(context.Context, item) error { return delayqueue.Permanent(fmt.Errorf("death %d", i)) }, item{ID: "often", DueAt: past})
+	}
+	assert.Equal(t, "death 22", a.get("id=often").Lookup.Dead[0].Reason)
 	queuetest.Run(t, q, stage.Handle)
 	monthly := queuetest.Must(repeat.Monthly(past, time.UTC))(t)
 	require.NoError(t, q.Restore(ctx, []item{{ID: "retrying", Topic: "acme", Value: "secret", DueAt: past, Repeat: monthly}}))
@@ -217,6 +227,26 @@ func looksUpAnIDInEachState(t *testing.T, open opener) {
 	for _, id := range []string{"dea", "retry"} {
 		assert.Zero(t, a.get("id="+id).Lookup)
 	}
+}
+
+func cancelsASeriesThatIsRunning(t *testing.T, open opener) {
+	q, stage := open(options{}), queuetest.NewStage(t)
+	queuetest.Run(t, q, stage.Handle)
+	require.NoError(t, q.Repeat(t.Context(), "report", "", repeat.Every(time.Millisecond), delayqueue.WithTopic("acme")))
+	running := stage.Expect("report")
+	assert.Contains(t, newAPI(t, dashboard.Watch("orders", q)).changeAll("do=cancel-all&topic=acme"), "Still running: 1 item.")
+	running.End(nil)
+	queuetest.AwaitStats(t, q.Stats, delayqueue.Stats{Scheduled: 1, Succeeded: 1})
+}
+
+func TestWritesThatHangAreReported(t *testing.T) {
+	db := openDatabase(t)
+	a := newAPI(t, dashboard.Watch("orders", openQueue[string](t, db)))
+	holder := queuetest.Must(db.BeginTx(t.Context(), nil))(t)
+	assert.Equal(t, "healthy", a.get("").Health, "one slow write is no trouble")
+	queuetest.Await(t, "the page says so", func() bool { return a.get("").Health == "refusing" })
+	require.NoError(t, holder.Rollback())
+	queuetest.Await(t, "that passes", func() bool { return a.get("").Health == "healthy" })
 }
 
 func saysThatALimitCausesTheLag(t *testing.T, open opener) {

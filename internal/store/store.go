@@ -196,6 +196,7 @@ type Page struct {
 	IsExact bool // the filter's IDPrefix is a whole id, and no store scans for that
 
 	WithoutValues bool
+	IncludesLater bool // the page also has what was written after the first, if that is behind the cursor
 }
 
 // LastID returns the highest id that the page's filter matches.

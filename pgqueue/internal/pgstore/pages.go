@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,6 +27,9 @@ func (s *Store) positionOf(ctx context.Context, page store.Page) (p position, er
 		err = s.query(ctx, "newest", nil, into(&p.newest))
 	} else {
 		_, err = fmt.Sscanf(string(page.After), positionFormat, &p.dueAt, &p.seq, &p.newest, &p.id)
+	}
+	if page.IncludesLater {
+		p.newest = math.MaxInt64
 	}
 	return p, err
 }

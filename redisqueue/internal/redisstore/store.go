@@ -75,7 +75,7 @@ func (s *Store) Pending(ctx context.Context, page store.Page) ([]store.Item, sto
 	if !page.Filter.IsEmpty() {
 		return parsePage(s.where(ctx, "items", page), decodeRecord)
 	}
-	return parsePage(s.run(ctx, pagePendingScript, page.Size, string(page.After), page.WithoutValues), decodeRecord)
+	return parsePage(s.run(ctx, pagePendingScript, page.Size, string(page.After), page.IncludesLater, page.WithoutValues), decodeRecord)
 }
 
 // Dead implements [store.Store].
@@ -101,7 +101,7 @@ func (s *Store) IDs(ctx context.Context, filter rules.Filter) (ids []string, err
 // format 1 builds the index that it needs. If it is interrupted, the next goes on from there.
 func (s *Store) where(ctx context.Context, what string, page store.Page) *redis.Cmd {
 	for {
-		cmd := s.run(ctx, whereScript, page.Size, string(page.After), what, page.Filter.Topic, page.Filter.IDPrefix, page.IsExact, page.WithoutValues)
+		cmd := s.run(ctx, whereScript, page.Size, string(page.After), what, page.Filter.Topic, page.Filter.IDPrefix, page.IsExact, page.IncludesLater, page.WithoutValues)
 		if reply, err := cmd.Slice(); err != nil || len(reply) > 0 {
 			return cmd
 		}

@@ -2,10 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
-	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,16 +20,18 @@ func TestTheDemoStartsWithAnIncident(t *testing.T) {
 	stopped := make(chan error)
 	go func() { stopped <- run(ctx, listener) }()
 	defer func() { stop(); assert.NoError(t, <-stopped) }()
-	bodyOf := func(response *http.Response, err error) string {
+	ask := func(method, path, form string) string {
+		request, err := http.NewRequest(method, "http://"+listener.Addr().String()+"/debug/queues/"+path, strings.NewReader(form))
+		require.NoError(t, err)
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		response, err := http.DefaultClient.Do(request)
 		require.NoError(t, err)
 		body, err := io.ReadAll(response.Body)
-		require.NoError(t, err)
-		require.NoError(t, response.Body.Close())
+		require.NoError(t, errors.Join(err, response.Body.Close()))
 		return string(body)
 	}
 
-	page := "http://" + listener.Addr().String() + "/debug/queues/"
-	assert.Contains(t, bodyOf(http.Get(page)), "The queue has 500 dead letters")
-	assert.Contains(t, bodyOf(http.Get(page+"webhooks")), "acme answered 503 Service Unavailable for order #")
-	assert.Contains(t, bodyOf(http.PostForm(page+"webhooks", url.Values{"do": {"requeue-all"}, "topic": {"merchant:globex"}})), "Requeued 125 dead letters")
+	assert.Contains(t, ask(http.MethodGet, "", ""), "The queue has 500 dead letters")
+	assert.Contains(t, ask(http.MethodGet, "webhooks", ""), "acme answered 503 Service Unavailable for order #")
+	assert.Contains(t, ask(http.MethodPost, "webhooks", "do=requeue-all&topic=merchant:globex"), "Requeued 125 dead letters")
 }

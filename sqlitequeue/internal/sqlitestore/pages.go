@@ -39,6 +39,9 @@ func (s *Store) readPage(
 		return "", err
 	}
 
+	if page.IncludesLater {
+		at.newest = never
+	}
 	if page.WithoutValues {
 		statement = withoutValues(statement)
 	}

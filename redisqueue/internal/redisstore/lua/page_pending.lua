@@ -1,6 +1,7 @@
 -- Reads a page of pending items, by due time and then sequence number.
 --
--- ARGV: the page size, the cursor that the last page returned or '', and the flag of brief.lua.
+-- ARGV: the page size, the cursor that the last page returned or '', '1' to include later
+-- writes, and the flag of brief.lua.
 -- Returns the next cursor ('' at the end), then the id and record of each item.
 --
 -- A cursor is a position and the sequence number at the first page. Later writes
@@ -10,6 +11,7 @@ local size = tonumber(ARGV[1])
 local afterDue, afterNumber, newest = nil, nil, sequence
 if ARGV[2] ~= '' then
   afterDue, afterNumber, newest = struct.unpack('>ddd', ARGV[2])
+  newest = ARGV[3] == '1' and sequence or newest
 end
 
 -- Any number of items may share the cursor's due time, so search among them.

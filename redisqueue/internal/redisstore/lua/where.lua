@@ -1,14 +1,14 @@
 -- Reads a page of what a filter matches. It finds a topic or a whole id in an index, and scans for a prefix.
 --
 -- ARGV: the page size, the cursor, what to read (items, letters or ids), the topic, the prefix, '1' if
--- that is a whole id, and the flag of brief.lua.
+-- that is a whole id, '1' to include later writes, and the flag of brief.lua.
 -- The reply is that of page_pending.lua, or empty if index.lua must run first. An id has no record.
 
 local size, what, topic, prefix = tonumber(ARGV[1]), ARGV[3], ARGV[4], ARGV[5]
 local isExact = ARGV[6] == '1'
 local newest, position = sequence, ''
 if ARGV[2] ~= '' then
-  newest, position = struct.unpack('>d', ARGV[2]), string.sub(ARGV[2], 9)
+  newest, position = ARGV[7] == '1' and sequence or struct.unpack('>d', ARGV[2]), string.sub(ARGV[2], 9)
 end
 local hash, reply = what == 'letters' and LETTERS or ITEMS, {''}
 
