@@ -89,6 +89,8 @@ ALTER TABLE delayqueue_counts
     ADD COLUMN IF NOT EXISTS soonest bigint,
     -- The digests of the topics whose rows in delayqueue_heads the write may have outdated.
     ADD COLUMN IF NOT EXISTS stirred bytea[],
+    -- Set in a row that a fold has made of others: the transaction of the fold before it, or an ancient one.
+    ADD COLUMN IF NOT EXISTS last_fold xid8,
     -- When an attempt failed, if the write was the outcome of one.
     ADD COLUMN IF NOT EXISTS failed_at bigint,
     -- Under MaxPending, the sum of pending over the rows of a user's transaction up to this one.

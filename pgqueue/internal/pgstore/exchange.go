@@ -25,6 +25,7 @@ type consumer struct {
 
 	wasBehind atomic.Bool // at the latest exchange
 
+	floors   floors
 	outcomes habit // chooses the short cut for an exchange
 }
 
@@ -46,6 +47,8 @@ type exchange struct {
 
 	lapses   int   // how many leases had ended
 	lapsedBy int64 // the exchange deals with all that ended by this time
+
+	search search
 
 	isRepeat   bool
 	wasApplied bool // by an earlier try
@@ -70,12 +73,14 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 		e.bytes += len(o.Lease.ID) + len(o.Reason) + len(o.LastError) + perOperation
 	}
 	e.lapsedAt = make([]int64, len(e.changes.groups))
+	e.search = e.planSearch()
 	sentAt := time.Now()
 	for _, step := range []func(context.Context) error{e.findReceipt, e.findLapsed, e.sendUsual, e.send, e.readWithheld} {
 		if err := step(ctx); err != nil {
 			return store.Answer{}, err
 		}
 	}
+	e.noteSearch()
 	e.noteResults()
 	e.noteClaims()
 	e.noteWhatIsUsual()
@@ -147,7 +152,7 @@ func (e *exchange) send(ctx context.Context) error {
 		c.add(statement{name: "lock letters"}, nil).add(statement{name: "trim letters"}, into(&e.answer.LettersDeleted))
 	}
 	e.prepareClaim(c)
-	c.add(statement{"claim", variant{Signs: !settles, HasLimits: e.settings.Limits.Any()}}, e.scanClaim)
+	e.addClaim(c, statement{"claim", variant{Signs: !settles, HasLimits: e.settings.Limits.Any()}}, e.scanClaim)
 	return e.turns.send(ctx, c, func(w wish) bool {
 		return e.bytes <= largestMessage && (w.purpose == toClaim && request.Wanted > 0 ||
 			w.purpose == toSettle && slices.ContainsFunc(e.changes.groups, func(g group) bool { return g.id == w.id }))

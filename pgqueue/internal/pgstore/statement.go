@@ -30,7 +30,7 @@ var (
 func constant[T any](value T) func() T { return func() T { return value } }
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"format": constant(format),
+	"format": constant(format), "hasFloors": constant(false),
 
 	"items": constant(itemColumns), "contents": constant(contentColumns), "itemColumns": constant(strings.Join(itemColumns, ", ")),
 	"excludedItem": constant("excluded." + strings.Join(itemColumns, ", excluded.")),
@@ -48,15 +48,15 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 // parameters has the names of the parameters of each type. Every use gets a cast, because in
 // some of pgx's modes the server sees only a literal.
 var parameters = map[string]string{
-	"boolean": "true is_large paused is_repeat is_from_now is_clear",
+	"boolean": "true is_large paused is_repeat is_from_now is_clear reads_leases",
 	"bigint": "clock time planned_at resumes_at attempt timeout_ns number refused_from letter max_pending max_dead pending_so_far poll lease default_timeout " +
-		"every slack suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
+		"oldest every slack suspect_at lapsed_by after_due after_seq newest low high gate id_lock sender_lock sequence_lock fold_lock trim_lock",
 	"integer": "priority state operations most_added most_removed most_trimmed most_topics topic_slots wanted suspects_wanted size max_bytes largest_reply",
-	"text":    "queue rule channel sender token run_state longest_wait longest_hold",
+	"text":    "snapshot queue rule channel sender token run_state longest_wait longest_hold",
 	"bytea":   "id topic value last_error expected first_id last_id",
 
 	"boolean[]": "from_now",
-	"bigint[]":  "times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
+	"bigint[]":  "floor_times floor_seqs times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
 	"integer[]": "totals totals_if_new effects effects_of bases all_priority",
 	"text[]":    "tokens all_rule",
 	"bytea[]":   "ids all_topic all_value all_last_error all_expected reasons",
@@ -89,6 +89,7 @@ type variant struct {
 	Deletes    bool // the id's row
 	Empties    bool // the pending item out of the id's row
 
+	HasFloors bool // see floors.go
 	HasLimits bool // the consumer has limits on each topic
 	Limited   bool // by MaxPending
 	InOrder   bool // if one write is blocked, none may be made
@@ -139,7 +140,8 @@ var (
 // render puts the schema into every name, because a user's search path may not lead there.
 func render(st statement, schema string) (r rendered) {
 	var text strings.Builder
-	if err := templates.ExecuteTemplate(&text, st.name, st.variant); err != nil {
+	own := template.Must(templates.Clone()).Funcs(template.FuncMap{"hasFloors": constant(st.HasFloors)}) // for parts that get no variant
+	if err := own.ExecuteTemplate(&text, st.name, st.variant); err != nil {
 		panic(err) // a mistake in sql/
 	}
 	prefix := pgx.Identifier{schema}.Sanitize() + ".delayqueue_"

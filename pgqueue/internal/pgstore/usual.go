@@ -119,10 +119,11 @@ func (e *exchange) sendUsual(ctx context.Context) error {
 		"clock": e.now().micros, "token": e.token, "wanted": e.request.Wanted,
 	}
 	c := e.numberedCall(e.sender, e.request.Number, e.request.Number, given, variant{SharesGate: true})
-	return c.add(statement{"cycle", variant{Settles: len(ids) > 0}}, func(row pgx.Row) error {
+	e.addClaim(c, statement{"cycle", variant{Settles: len(ids) > 0}}, func(row pgx.Row) error {
 		e.isUsual, e.states = true, slices.Repeat([]record.State{from}, len(ids))
 		return e.scanClaim(row)
-	}).send(ctx)
+	})
+	return c.send(ctx)
 }
 
 // noteWhatIsUsual also sees to it that the whole statement "claim" looks at any due items

@@ -51,7 +51,8 @@ generate_series(1, -1, -1) level, LATERAL (
 ) due
 {{end}}
 {{define "due in lane"}}
-SELECT ctid AS place, xmin AS version, due_at, seq FROM {{template "ready" .}} AND due_at <= {{template "now"}} ORDER BY due_at, seq
+SELECT ctid AS place, xmin AS version, due_at, seq FROM {{template "ready" .}} {{template "above floor" .}} AND due_at <= {{template "now"}}
+ORDER BY due_at, seq
 {{end}}
 
 -- Makes the table "item" from a row of "due", unless another transaction holds that or has changed it.
@@ -89,7 +90,8 @@ coalesce(priority, 0), coalesce(timeout_ns, 0), topic, value, rule, planned_at, 
 -- The server sends the reply before it commits. One that outgrew the socket's buffers would
 -- let a frozen client keep its locks. So large claims are withheld, for "claims" to read.
 {{define "claim"}}
-WITH queue AS MATERIALIZED (
+WITH {{template "floors"}}
+queue AS MATERIALIZED (
     SELECT {{template "is paused"}} {{if .HasLimits}}OR current_setting('delayqueue.is_behind')::boolean{{end}} AS is_paused
 ),
 {{if .HasLimits}}{{template "allowed"}},{{end}}
@@ -128,7 +130,8 @@ counted AS (
 left_behind AS MATERIALIZED (
     SELECT xidsend(holder) || id AS holder_and_id, {{template "is suspect"}} AS is_suspect FROM (
         SELECT due.* FROM generate_series(3, -2, -1) lane, LATERAL (
-            SELECT xmax AS holder, id, lost_leases FROM {{template "ready" "lane"}} AND due_at <= {{template "now"}} ORDER BY due_at, seq
+            SELECT xmax AS holder, id, lost_leases FROM {{template "ready" "lane"}} {{template "above floor" "lane"}} AND due_at <= {{template "now"}}
+            ORDER BY due_at, seq
         ) due
         {{if .HasLimits}}
         WHERE lane % 2 = 0 UNION ALL
@@ -141,10 +144,10 @@ answer AS MATERIALIZED (
     SELECT {{template "now"}} AS now, {{template "server time"}} AS lease_now,
         CASE WHEN is_paused THEN NULL WHEN NOT saw_all THEN {{template "now"}} ELSE least((
             SELECT min(due_at) FROM generate_series(-2, 3, {{if .HasLimits}}2{{else}}1{{end}}) lane, LATERAL (
-                SELECT due_at FROM {{template "ready" "lane"}} AND due_at > {{template "now"}} ORDER BY due_at LIMIT 1
+                SELECT due_at FROM {{template "ready" "lane"}} AND due_at > {{template "now"}} {{template "before next poll"}} ORDER BY due_at LIMIT 1
             ) head) {{if .HasLimits}}, {{template "next start of a topic"}}{{end}})
         END AS next_due,
-        (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND lease_ends_at > $lapsed_by
+        (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND lease_ends_at > $lapsed_by {{template "if leases are read"}}
          ORDER BY lease_ends_at LIMIT 1) AS next_lapse,
         passed_suspect OR EXISTS (SELECT FROM left_behind) AS passed_over,
         bytes > $largest_reply AS is_withheld

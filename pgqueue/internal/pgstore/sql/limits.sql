@@ -63,8 +63,11 @@ WITH folded AS (
     RETURNING *
 ),
 merged AS (
-    INSERT INTO @counts (queue, seq, soonest, failed_at, {{totalColumns}})
-    SELECT $queue, max(seq), min(soonest), max(failed_at) {{range totals}}, sum({{.}}){{end}} FROM folded HAVING count(*) > 0
+    INSERT INTO @counts (queue, seq, failed_at, soonest, last_fold, {{totalColumns}})
+    SELECT $queue, max(seq), max(failed_at), min(soonest) FILTER (WHERE last_fold IS NULL),
+        coalesce(max(xid::text::bigint) FILTER (WHERE last_fold IS NOT NULL), 3)::text::xid8
+        {{range totals}}, sum({{.}}){{end}}
+    FROM folded HAVING count(*) > 0
 ),
 {{if .HasLimits}}
 timed AS MATERIALIZED (SELECT

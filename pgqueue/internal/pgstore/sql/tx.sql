@@ -56,11 +56,11 @@ changed AS (
             {{else if .Series}}, (attempt, lost_leases, planned_at) = (1, 0, $planned_at){{end}}
         {{end}}
     WHERE {{template "own row"}} AND {{template "state" "run_state"}} = $state AND (SELECT {{template "is large"}}) = $is_large
-    RETURNING $totals AS totals, topic
+    RETURNING $totals AS totals, topic, due_at
     {{end}}
 )
 INSERT INTO @counts (queue, stirred, seq, soonest, pending_so_far, {{totalColumns}})
-SELECT $queue, CASE WHEN topic <> '' THEN ARRAY[sha256(topic)] END, {{if .Draws}}number, soonest{{else}}nextval(@seq_name), NULL{{end}},
+SELECT $queue, CASE WHEN topic <> '' THEN ARRAY[sha256(topic)] END, {{if .Draws}}number, soonest{{else}}nextval(@seq_name), {{if .Amends}}due_at{{else}}NULL{{end}}{{end}},
     $pending_so_far + totals[1] {{range $i, $_ := totals}}, totals[{{$i}} + 1]{{end}}
 FROM changed {{if .Draws}}, drawn{{end}} WHERE {{template "format is known"}}
 RETURNING true, {{if .Draws}}({{template "announce"}})::text{{else}}NULL{{end}}

@@ -63,7 +63,8 @@ RETURNING ARRAY(SELECT array_position($ids, id) - 1 FROM changed), {{if .Draws}}
 -- and returns no row. Its rows are those of "claim" in consume.sql, but next_due does not leave
 -- out what was passed over.
 {{define "cycle"}}
-WITH picked AS MATERIALIZED (
+WITH {{template "floors"}}
+picked AS MATERIALIZED (
     SELECT item.* FROM {{template "due"}}, {{template "locked item"}}
     WHERE NOT {{template "is paused"}} LIMIT $wanted
 ),
@@ -93,10 +94,11 @@ answer AS MATERIALIZED (
     SELECT {{template "now"}} AS now, {{template "server time"}} AS lease_now,
         CASE WHEN cardinality(ids) = $wanted AND $wanted > 0 THEN {{template "now"}} WHEN NOT {{template "is paused"}} THEN (
             SELECT min(due_at) FROM generate_series(-2, 3) lane, LATERAL (
-                SELECT due_at FROM {{template "ready" "lane"}} AND due_at IS NOT NULL AND id <> ALL (ids) ORDER BY due_at LIMIT 1
+                SELECT due_at FROM {{template "ready" "lane"}} {{template "above floor" "lane"}} {{template "before next poll"}}
+                    AND due_at IS NOT NULL AND id <> ALL (ids) ORDER BY due_at LIMIT 1
             ) head)
         END AS next_due,
-        (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND id <> ALL ($ids)
+        (SELECT lease_ends_at FROM @runs WHERE queue = $queue AND lease_ends_at > 0 AND id <> ALL ($ids) {{template "if leases are read"}}
          ORDER BY lease_ends_at LIMIT 1) AS next_lapse,
         false AS passed_over, bytes > $largest_reply AS is_withheld
     FROM summary
