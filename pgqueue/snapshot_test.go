@@ -120,9 +120,8 @@ func TestBehindALongTransactionNoItemIsPassedOver(t *testing.T) {
 		for range 2 {
 			folds := b.Rows(`SELECT xid FROM delayqueue_counts WHERE last_fold IS NOT NULL`)
 			b.await("a fold", func() bool {
-				for range 50 {
-					b.schedule(producer, future, "filler")
-				}
+				b.Exec(`INSERT INTO delayqueue_counts (queue) SELECT 'test' FROM generate_series(1, 500)`)
+				queuetest.Must(producer.Stats(ctx))(t) // which starts one if it finds so many rows
 				return !assert.ObjectsAreEqual(folds, b.Rows(`SELECT xid FROM delayqueue_counts WHERE last_fold IS NOT NULL`))
 			})
 		}

@@ -84,12 +84,13 @@ type Answer struct {
 
 	// Now and NextDue are on the queue's clock. NextDue is when there may next
 	// be an item to claim, apart from those passed over. It is zero if there is
-	// none or the queue is paused, and no later than Now if more may be due.
+	// none or the queue is paused, and no later than Now if more may be due. On the
+	// store's own clock it may leave out what is more than two polls away.
 	Now, NextDue time.Time
 
 	// LeaseNow and NextLapse are on the clock of the leases. NextLapse is the
 	// earliest end of any consumer's lease, apart from those passed over, or zero
-	// if there is none.
+	// if there is none. A store that has not looked gives the time at which it will.
 	LeaseNow, NextLapse time.Time
 }
 

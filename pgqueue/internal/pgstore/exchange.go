@@ -80,8 +80,8 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 			return store.Answer{}, err
 		}
 	}
-	e.noteSearch()
 	e.noteResults()
+	e.noteSearch()
 	e.noteClaims()
 	e.noteWhatIsUsual()
 

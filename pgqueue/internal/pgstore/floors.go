@@ -38,8 +38,8 @@ type floors struct {
 
 // mark says that at a snapshot no ready item came before these places, one for each lane. The zero mark says nothing.
 type mark struct {
-	times, seqs []int64
-	snapshot    *string
+	places   []int64
+	snapshot *string
 }
 
 // search is how one exchange looks for items and leases.
@@ -72,28 +72,33 @@ func (e *exchange) addClaim(c *call, claim statement, scan func(pgx.Row) error) 
 		c.add(statement{name: "count reads"}, into(&s.readBefore))
 	}
 	if claim.HasFloors = s.hasFloors; s.hasFloors {
-		c.args["floor_times"], c.args["floor_seqs"], c.args["snapshot"], c.args["reads_leases"] = s.from.times, s.from.seqs, s.from.snapshot, s.measures
-		c.args["oldest"] = int64(store.OldestMicros)
-		c.add(statement{name: "find floors"}, into(&s.to.times, &s.to.seqs, &s.to.snapshot, nil))
+		c.args["floors"], c.args["snapshot"], c.args["reads_leases"], c.args["oldest"] = s.from.places, s.from.snapshot, s.measures, int64(store.OldestMicros)
 	}
-	c.add(claim, scan)
+	if c.add(claim, scan); s.hasFloors {
+		c.add(statement{name: "read floors"}, into(&s.to.places, &s.to.snapshot))
+	}
 	if s.measures {
 		c.add(statement{name: "count reads"}, into(&s.readAfter))
 	}
 }
 
-// noteSearch follows an exchange that has committed. If that has not read the leases, the answer
+// noteSearch follows noteResults. If that has not read the leases, the answer
 // gets the time of the next one that will.
 func (e *exchange) noteSearch() {
 	f, s, a := &e.floors, &e.search, &e.answer
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.mark = s.to
+	if f.mark = s.to; s.to.places == nil { // the statement had no use for floors
+		f.mark = s.from
+	}
 	switch read := s.readAfter - s.readBefore; {
 	case s.measures && s.hasFloors:
 		rest := min(max(time.Duration(read)*restPerEntry, shortestRest), e.settings.Lease) // a lease that begins meanwhile ends after that
 		if !a.NextLapse.IsZero() {
 			rest = min(rest, a.NextLapse.Sub(a.LeaseNow))
+		}
+		if e.lapses > 0 && a.PassedOver { // a lease could not be taken back, and the engine polls for it
+			rest = 0
 		}
 		f.isNeeded, f.until = read > manyEntries, time.Now().Add(rest)
 	case s.measures:

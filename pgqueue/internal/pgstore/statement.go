@@ -56,7 +56,7 @@ var parameters = map[string]string{
 	"bytea":   "id topic value last_error expected first_id last_id",
 
 	"boolean[]": "from_now",
-	"bigint[]":  "floor_times floor_seqs times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
+	"bigint[]":  "floors times all_planned_at all_resumes_at all_attempt all_timeout_ns lapsed_at",
 	"integer[]": "totals totals_if_new effects effects_of bases all_priority",
 	"text[]":    "tokens all_rule",
 	"bytea[]":   "ids all_topic all_value all_last_error all_expected reasons",

@@ -64,7 +64,7 @@ WITH folded AS (
 ),
 merged AS (
     INSERT INTO @counts (queue, seq, failed_at, soonest, last_fold, {{totalColumns}})
-    SELECT $queue, max(seq), max(failed_at), min(soonest) FILTER (WHERE last_fold IS NULL),
+    SELECT $queue, max(seq), max(failed_at), min(soonest) FILTER (WHERE last_fold IS NULL OR (SELECT count(last_fold) FROM folded) > 1),
         coalesce(max(xid::text::bigint) FILTER (WHERE last_fold IS NOT NULL), 3)::text::xid8
         {{range totals}}, sum({{.}}){{end}}
     FROM folded HAVING count(*) > 0
