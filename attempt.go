@@ -168,7 +168,7 @@ func (q *DelayQueue[T]) settleLocked(a *attempt[T], decision rules.Decision) boo
 		q.requeueLocked(a)
 		return true
 	}
-	if a.stored.Series != nil && a.stored.Repeats() && a.ended == notEnded {
+	if a.stored.Repeats() && a.ended == notEnded {
 		q.planNextLocked(&a.stored, a.nextValue(), a)
 	}
 	return true

@@ -59,7 +59,7 @@ func (q typed[T]) changeMany(ctx context.Context, action bulkAction, asked reque
 	end := time.Now().Add(sliceTime)
 	if expected, err := strconv.Atoi(asked.Get("expected")); err == nil {
 		// A busy queue's count always moves a little between the question and the answer.
-		if now := q.countMatches(ctx, action, filter); now.Total > expected+max(expected/10, 10) {
+		if now := q.countMatches(ctx, action, filter); now.Total > expected+max(expected/10, 10) || now == (tally{mostCounted, true}) {
 			return result{status: http.StatusConflict, text: fmt.Sprintf("Nothing was changed. The question was about %s, but there are now %s%s.",
 				showCount(expected), now.Count(action.noun), describe(filter))}
 		}

@@ -48,8 +48,9 @@ func (q *Queue[T]) repeat(
 		return err
 	}
 	w.Kind, w.Item.DueAt = store.Repeat, rule.Next(now)
-	if w.Item.PlannedAt = w.Item.DueAt; rules.CheckTime(w.Item.DueAt, now) != nil {
-		return rules.CheckTime(w.Item.DueAt, now)
+	w.Item.PlannedAt = w.Item.DueAt
+	if err := rules.CheckTime(w.Item.DueAt, now); err != nil {
+		return err
 	}
 	return to.write(ctx, w)
 }

@@ -24,8 +24,10 @@ func CheckRule(rule repeat.Rule) error {
 
 // CheckSeries refuses the Repeat, PlannedAt and ResumesAt of an item, if they are set and not valid.
 func CheckSeries(rule repeat.Rule, plannedAt, resumesAt, now time.Time) error {
-	if !plannedAt.IsZero() && CheckTime(plannedAt, now) != nil {
-		return fmt.Errorf("%w (PlannedAt)", CheckTime(plannedAt, now))
+	if !plannedAt.IsZero() {
+		if err := CheckTime(plannedAt, now); err != nil {
+			return fmt.Errorf("%w (PlannedAt)", err)
+		}
 	}
 	if !resumesAt.IsZero() && (rule.IsZero() || CheckTime(resumesAt, now) != nil) {
 		return fmt.Errorf("%w: ResumesAt is %v; leave it zero, or as the queue set it for a series", ErrInvalidDelay, resumesAt)

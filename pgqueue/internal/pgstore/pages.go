@@ -2,8 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,34 +10,8 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// position is what a cursor holds: the entry that was read last, and the newest
-// sequence number at the first page.
-type position struct {
-	dueAt, seq, newest int64
-	id                 string // where a page by prefix goes on
-}
-
-const positionFormat = "%d %d %d %q"
-
-func (s *Store) positionOf(ctx context.Context, page store.Page) (p position, err error) {
-	if page.After == "" {
-		p.dueAt, p.id = store.OldestMicros, page.Filter.IDPrefix
-		err = s.query(ctx, "newest", nil, into(&p.newest))
-	} else {
-		_, err = fmt.Sscanf(string(page.After), positionFormat, &p.dueAt, &p.seq, &p.newest, &p.id)
-	}
-	if page.IncludesLater {
-		p.newest = math.MaxInt64
-	}
-	return p, err
-}
-
-// after returns the cursor that follows a page with so many entries and bytes.
-func (p position) after(page store.Page, entries, bytes int) store.Cursor {
-	if entries < page.Size && bytes < store.MaxBytes {
-		return ""
-	}
-	return store.Cursor(fmt.Sprintf(positionFormat, p.dueAt, p.seq, p.newest, p.id))
+func (s *Store) positionOf(ctx context.Context, page store.Page) (store.Position, error) {
+	return page.Position(store.Position{Due: store.OldestMicros}, func(newest *int64) error { return s.query(ctx, "newest", nil, into(newest)) })
 }
 
 // Pending implements [store.Store].
@@ -48,15 +20,15 @@ func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Ite
 	if err != nil {
 		return nil, "", err
 	}
-	bytes, given := 0, argsOf(page, p.id)
-	given["after_due"], given["after_seq"], given["newest"] = p.dueAt, p.seq, p.newest
+	bytes, given := 0, argsOf(page, p.ID)
+	given["after_due"], given["after_seq"], given["newest"] = p.Due, p.Sequence, p.Newest
 	err = s.newCall(given, variant{}).add(statement{"pending", variantOf(page)}, func(row pgx.Row) error {
 		it, err := scanItem(row)
 		items, bytes = append(items, it.Item), bytes+it.Size()
-		p.dueAt, p.seq, p.id = it.DueAt.UnixMicro(), it.seq, it.ID+"\x00"
+		p.Due, p.Sequence, p.ID = it.DueAt.UnixMicro(), it.seq, it.ID+"\x00"
 		return err
 	}).sendOn(ctx, s.Pool)
-	return items, p.after(page, len(items), bytes), err
+	return items, page.Next(p, len(items), bytes), err
 }
 
 // Dead implements [store.Store].
@@ -65,16 +37,16 @@ func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Lett
 	if err != nil {
 		return nil, "", err
 	}
-	low, high := p.seq+1, p.newest
+	low, high := p.Sequence+1, p.Newest
 	if page.NewestFirst && page.After != "" {
-		low, high = 1, p.seq-1
+		low, high = 1, p.Sequence-1
 	}
-	letters, bytes, err := s.letters(ctx, low, high, p.id, page)
+	letters, bytes, err := s.letters(ctx, low, high, p.ID, page)
 	if len(letters) > 0 {
 		last := letters[len(letters)-1]
-		p.seq, p.id = letterSeq(last.Key), last.Item.ID
+		p.Sequence, p.ID = letterSeq(last.Key), last.Item.ID
 	}
-	return letters, p.after(page, len(letters), bytes), err
+	return letters, page.Next(p, len(letters), bytes), err
 }
 
 // letters returns a page of the letters whose keys are from low to high, and its size.

@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -12,15 +11,6 @@ import (
 	"github.com/delayqueue/delayqueue/internal/store"
 )
 
-// position is what a cursor stands for: the last row that was read, and the
-// queue's sequence number when the first page was asked for.
-type position struct {
-	due, sequence, newest int64
-	id                    string
-}
-
-const positionFormat = "%d %d %d %q"
-
 // readPage reads rows from the page's position on. Each call of scan reads one
 // into the result and into the position, and returns its size.
 //
@@ -28,34 +18,25 @@ const positionFormat = "%d %d %d %q"
 // its last id. A driver may refuse more arguments than a statement has, so
 // one that has no use for the last id has [anyID].
 func (s *Store) readPage(
-	ctx context.Context, page store.Page, at position, statement string, scan func(*sql.Rows, *position) (int, error),
+	ctx context.Context, page store.Page, start store.Position, statement string, scan func(*sql.Rows, *store.Position) (int, error),
 ) (next store.Cursor, err error) {
-	if at.id = page.Filter.IDPrefix; page.After == "" {
-		_, err = s.read(ctx, into(&at.newest), `SELECT sequence FROM delayqueue_queues WHERE queue = ?`, s.queue)
-	} else {
-		_, err = fmt.Sscanf(string(page.After), positionFormat, &at.due, &at.sequence, &at.newest, &at.id)
-	}
+	at, err := page.Position(start, func(newest *int64) (err error) {
+		_, err = s.read(ctx, into(newest), `SELECT sequence FROM delayqueue_queues WHERE queue = ?`, s.queue)
+		return err
+	})
 	if err != nil {
 		return "", err
-	}
-
-	if page.IncludesLater {
-		at.newest = never
 	}
 	if page.WithoutValues {
 		statement = withoutValues(statement)
 	}
 	count, bytes := 0, 0
-	hasRoom := func() bool { return count < page.Size && bytes < store.MaxBytes }
 	_, err = s.read(ctx, func(row *sql.Rows) (bool, error) {
 		size, err := scan(row, &at)
 		count, bytes = count+1, bytes+size
-		return hasRoom(), err
-	}, statement, s.queue, at.due, at.sequence, at.newest, []byte(at.id), []byte(page.Filter.Topic), []byte(page.LastID()))
-	if err != nil || hasRoom() {
-		return "", err
-	}
-	return store.Cursor(fmt.Sprintf(positionFormat, at.due, at.sequence, at.newest, at.id)), nil
+		return page.HasRoom(count, bytes), err
+	}, statement, s.queue, at.Due, at.Sequence, at.Newest, []byte(at.ID), []byte(page.Filter.Topic), []byte(page.LastID()))
+	return page.Next(at, count, bytes), err
 }
 
 const (
@@ -92,10 +73,10 @@ func choose(page store.Page, unfiltered, byTopic, byPrefix string) string {
 // Pending implements [store.Store].
 func (s *Store) Pending(ctx context.Context, page store.Page) (items []store.Item, next store.Cursor, err error) {
 	statement := choose(page, pendingPage, pendingByTopic, pendingByPrefix)
-	next, err = s.readPage(ctx, page, position{due: math.MinInt64}, statement, func(row *sql.Rows, at *position) (int, error) {
+	next, err = s.readPage(ctx, page, store.Position{Due: math.MinInt64}, statement, func(row *sql.Rows, at *store.Position) (int, error) {
 		var it store.Item
-		err := scanItem(row, &it, &at.sequence)
-		items, at.due, at.id = append(items, it), it.DueAt.UnixMicro(), it.ID+"\x00"
+		err := scanItem(row, &it, &at.Sequence)
+		items, at.Due, at.ID = append(items, it), it.DueAt.UnixMicro(), it.ID+"\x00"
 		return it.Size(), err
 	})
 	return items, next, err
@@ -111,15 +92,15 @@ const (
 
 // Dead implements [store.Store].
 func (s *Store) Dead(ctx context.Context, page store.Page) (letters []store.Letter, next store.Cursor, err error) {
-	start, statement := position{}, choose(page, oldestLetters, lettersByTopic, lettersByPrefix)
+	start, statement := store.Position{}, choose(page, oldestLetters, lettersByTopic, lettersByPrefix)
 	if page.NewestFirst {
-		start.sequence, statement = never, newestLetters
+		start.Sequence, statement = never, newestLetters
 	}
-	next, err = s.readPage(ctx, page, start, statement, func(row *sql.Rows, at *position) (int, error) {
+	next, err = s.readPage(ctx, page, start, statement, func(row *sql.Rows, at *store.Position) (int, error) {
 		var l store.Letter
 		var diedAt int64
-		err := scanItem(row, &l.Item, &l.Key, &l.Reason, &diedAt, &at.sequence)
-		l.At, at.id = time.UnixMicro(diedAt), l.Item.ID
+		err := scanItem(row, &l.Item, &l.Key, &l.Reason, &diedAt, &at.Sequence)
+		l.At, at.ID = time.UnixMicro(diedAt), l.Item.ID
 		letters = append(letters, l)
 		return l.Item.Size() + len(l.Reason), err
 	})
