@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/delayqueue/delayqueue/internal/store"
 )
@@ -58,6 +59,7 @@ type choice struct {
 	bytes      int
 	isCut      bool // an item has had to make way for an earlier one
 	passedOver bool
+	leftDueAt  time.Time // of an item for which there was no room, if one was seen
 }
 
 func (ch *choice) wantsMore() bool {
@@ -73,12 +75,13 @@ func (ch *choice) offerRows(room int) rowFunc {
 	return func(row *sql.Rows) (bool, error) {
 		it, err := scanDue(row)
 		if err != nil || !ch.hasRoomAt(it.place) {
+			ch.leftDueAt = it.DueAt
 			return false, err
 		}
 		if ch.offer(it) {
 			room--
 		}
-		return room > 0 && ch.hasRoomAt(it.place), nil
+		return room > 0, nil
 	}
 }
 
@@ -111,7 +114,7 @@ func (c *change) claim(request *store.Request, a *store.Answer) (sawAll bool) {
 		c.query(choice.offerRows(math.MaxInt), selectDue, c.queue, now)
 		c.start(choice.items, a)
 	}
-	a.PassedOver = choice.passedOver
+	a.PassedOver, a.NextDue = choice.passedOver, choice.leftDueAt
 	return choice.wantsMore()
 }
 

@@ -183,9 +183,14 @@ func (c *change) trimLetters() (deleted int) {
 	return deleted
 }
 
+// lookAhead spares itself the search for the next item if the claim has left one.
 func (c *change) lookAhead(seenUpTo int64, a *store.Answer) {
-	var next outlook
-	c.query(into(&next.due, &next.lapse), selectOutlook, c.queue, seenUpTo)
+	next := outlook{due: microsOf(a.NextDue)}
+	if next.due == never {
+		c.query(into(&next.due, &next.lapse), selectOutlook, c.queue, seenUpTo)
+	} else {
+		c.query(into(&next.lapse), selectLapse, c.queue)
+	}
 	a.NextDue, a.NextLapse = timeOf(next.due), timeOf(next.lapse)
 }
 

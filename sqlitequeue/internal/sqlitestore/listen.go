@@ -22,6 +22,8 @@ const (
 // outlook is when the next item is due, and when the next lease ends. Either may be never.
 type outlook struct{ due, lapse int64 }
 
+const selectLapse = `SELECT coalesce(min(lease_ends), ` + neverSQL + `) FROM delayqueue_claims WHERE queue = ?1`
+
 // selectOutlook leaves out the items that are due by ?2. During a survey it is always time to go on.
 var selectOutlook = `
 	SELECT
@@ -31,7 +33,7 @@ var selectOutlook = `
 				(SELECT coalesce(min(opens_at), ` + neverSQL + `) FROM delayqueue_topics WHERE queue = ?1 AND opens_at IS NOT NULL)
 			), ` + earliestDue("pending", withTopic, "0", "1", "2") + `)
 		) END,
-		(SELECT coalesce(min(lease_ends), ` + neverSQL + `) FROM delayqueue_claims WHERE queue = ?1)
+		(` + selectLapse + `)
 	FROM delayqueue_queues WHERE queue = ?1`
 
 // earliestDue is the SQL for the first due time after ?2 in these lanes of queue ?1.

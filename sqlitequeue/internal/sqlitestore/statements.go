@@ -16,7 +16,7 @@ var frequent = []string{
 	takeLock, addCounts, noteFailure,
 	selectRecord, insertUnknown, insertPending, replacePending, replaceUnclaimed, movePending, moveUnclaimed, unpark, deletePending, deleteUnclaimed,
 	selectDue, deleteRow, insertClaim, insertPlainClaim, selectReturning, isInSeries, isInTopic, amendPending, setState, deleteClaim, deleteLive, renewLease,
-	selectOutlook, selectPending, selectSnapshot, selectSequence, selectTotals, selectClaimed, insertLetter,
+	selectOutlook, selectLapse, selectPending, selectSnapshot, selectSequence, selectTotals, selectClaimed, insertLetter,
 	selectTopicsOfID, deleteHeads, insertHeads, selectClaimedTopics, endRests, forgetRefilled, selectHeads, spendAllowances,
 	selectDueWithoutTopic, selectDueBehindFirst,
 }
