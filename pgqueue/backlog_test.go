@@ -21,10 +21,16 @@ const rowsReadSQL = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint F
 
 // A connection keeps its plans, so those made for an empty queue must do for a large one.
 func TestNoCallReadsTheBacklog(t *testing.T) {
+	t.Parallel()
+	t.Run("without limits", func(t *testing.T) { assertNoCallReadsTheBacklog(t, 0) })
+	t.Run("with limits", func(t *testing.T) { assertNoCallReadsTheBacklog(t, 1) })
+}
+
+func assertNoCallReadsTheBacklog(t *testing.T, perTopic int) {
 	const backlog = 80_000 // far more than the dead rows that calls pass while other tests have transactions open
 	w := newWorld(t)
 	pool := newPool(t, site.DirectURL(w.Schema.Name), func(c *pgxpool.Config) { c.MaxConns = 1 })
-	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, MaxDead: backlog, Lease: time.Hour})
+	q := w.queueOn(pool, options{Retry: queuetest.RetryAtOnce(2), Concurrency: 1, MaxPending: 10 * backlog, MaxDead: backlog, Lease: time.Hour, ConcurrencyPerTopic: perTopic})
 	tables := []string{"delayqueue_items", "delayqueue_dead"}
 	for _, table := range tables {
 		w.Exec(`ALTER TABLE ` + table + ` SET (autovacuum_enabled = off)`)
@@ -68,7 +74,7 @@ func TestNoCallReadsTheBacklog(t *testing.T) {
 		running.End(nil)
 		s.Expect("b").End(nil)
 		for range 4 { // so that the short cuts are taken too
-			w.schedule(q, past, "d")
+			require.NoError(t, q.ScheduleAt(w.ctx, "d", "", past, delayqueue.WithTopic("many")))
 			s.Expect("d").End(nil)
 			require.NoError(t, q.WaitIdle(w.ctx))
 		}

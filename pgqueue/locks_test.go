@@ -208,3 +208,22 @@ func TestAConsumerThatFreezesOverALargeClaimHoldsNoLock(t *testing.T) {
 	thaw()
 	assert.Equal(t, size, len(s.Expect("a").Value))
 }
+
+func TestAnOpenTransactionHoldsItsIDsAndNotTheirTopic(t *testing.T) {
+	w, acme := newWorld(t), delayqueue.WithTopic("acme")
+	q := w.queue(options{Concurrency: 1, ConcurrencyPerTopic: 1})
+	for _, id := range []string{"held", "second"} {
+		require.NoError(t, q.ScheduleAt(w.ctx, id, "", past, acme))
+	}
+	tx, other := w.begin(pgx.ReadCommitted), w.begin(pgx.ReadCommitted)
+	require.True(t, queuetest.Must(q.PgxTx(tx).Cancel(w.ctx, "held"))(t))
+	require.NoError(t, q.PgxTx(tx).ScheduleAt(w.ctx, "uncommitted", "", past, acme))
+	require.NoError(t, q.PgxTx(other).ScheduleAt(w.ctx, "third", "", past, acme))
+	require.NoError(t, other.Commit(w.ctx))
+
+	s := w.run(q)
+	s.Expect("second").End(nil)
+	s.Expect("third").End(nil)
+	require.NoError(t, tx.Rollback(w.ctx))
+	s.Expect("held")
+}

@@ -34,7 +34,7 @@ func newBehindLongTransaction(t *testing.T) behindLongTransaction {
 	b := behindLongTransaction{w, queuetest.NewStage(t), w.queueOn(pool, options{Concurrency: 1}), w.queue(options{}), pool}
 	queuetest.Must(w.begin(pgx.RepeatableRead).Exec(w.ctx, `SELECT pg_current_xact_id()`))(t)
 	require.NoError(t, b.producer.Restore(w.ctx, queuetest.Numbered(finishedItems, past.Add(time.Hour))))
-	wide := w.queue(options{Concurrency: 128})
+	wide := w.queueOn(pool, options{Concurrency: 128})
 	stop := queuetest.Run(t, wide, queuetest.Succeed)
 	require.NoError(t, wide.WaitIdle(w.ctx))
 	stop()
@@ -80,7 +80,7 @@ func TestBehindALongTransactionAnExchangeReadsFewDeadEntries(t *testing.T) {
 	}
 	before, began := entriesRead(), time.Now()
 	b.work(items)
-	// One exchange a second starts from the beginning, and the first may come at once. The server may also be late with earlier counts.
+	// One exchange a second starts from the beginning, and the first may come at once. So may a fold that lowers the floors.
 	fromTheStart := 10 + int(time.Since(began)/time.Second)
 	assert.Less(t, entriesRead()-before, fromTheStart*2*finishedItems+items*200)
 }

@@ -268,8 +268,10 @@ func saysThatWritesAreRefused(t *testing.T, open opener) {
 	require.NoError(t, q.ScheduleAt(t.Context(), "a", "", future))
 	assert.Equal(t, "healthy", a.get("").Health)
 	q.refuseWrites()
-	assert.Regexp(t, `^\[{refusing The store refuses writes: .*(no room|read-only|out of memory)`, a.get("").Reasons)
-	assert.Len(t, a.get("").Upcoming.Items, 1)
+	var v view
+	queuetest.Await(t, "a check ends in time", func() bool { v = a.get(""); return v.Health != "healthy" })
+	assert.Regexp(t, `^\[{refusing The store refuses writes: .*(no room|read-only|out of memory)`, v.Reasons)
+	assert.Len(t, v.Upcoming.Items, 1)
 }
 
 // This test runs beside no other, as it counts what the whole process allocates.
