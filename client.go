@@ -27,8 +27,8 @@ type Scheduler[T any] interface {
 // If ctx has ended, a method returns ctx's error and changes nothing. Otherwise
 // it does what the queue's method of that name does, and does not look at ctx again.
 type Client[T any] struct {
-	queue *DelayQueue[T]
-	inspectable[T]
+	queue          *DelayQueue[T]
+	inspectable[T] // for package dashboard
 }
 
 // Client returns a view of q whose methods take a context and return an error.

@@ -17,14 +17,14 @@ import (
 // to the store.
 type Queue[T any] struct {
 	caller
-	inspectable[T]
-	name       string
-	place      string // what the log calls the store
-	opts       Options[T]
-	clock      queueClock
-	store      store.Store
-	writer     *writer
-	closeStore func() // may be nil
+	inspectable[T] // for package dashboard
+	name           string
+	place          string // what the log calls the store
+	opts           Options[T]
+	clock          queueClock
+	store          store.Store
+	writer         *writer
+	closeStore     func() // may be nil
 
 	closed  atomic.Bool
 	reading atomic.Pointer[clockReading]
