@@ -1,6 +1,6 @@
 // Package faulttest runs a durable queue with consumers in processes of their
 // own, injects faults, and checks every run against a ledger of what was
-// scheduled. It knows no store. docs/tested.md describes what it asserts.
+// scheduled. It knows no store. docs/architecture.md describes what it asserts.
 //
 // A store's tests call [child.Main] from TestMain, give [Start] a [Store], and
 // have the [Rig] meet faults: its own, or those that only this store can have.

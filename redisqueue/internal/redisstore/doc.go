@@ -1,5 +1,22 @@
-// Package redisstore keeps a durable queue in Redis. docs/storage.md lists the
-// keys, and this comment has the rest of format 2.
+// Package redisstore keeps a durable queue in Redis. This comment describes format 2.
+//
+// # Keys
+//
+// Each key starts with PREFIX:{NAME}:, and none has a TTL. Those marked * are new in format 2.
+//
+//	meta                           hash        the format's version and the totals
+//	items, running                 hash        pending and running items, by id
+//	due:high, due:normal, due:low  sorted set  pending ids, by due time
+//	parked                         sorted set  pending ids that wait for a run of the same id, or for their turn in their topic
+//	amended*                       hash        the new value and options of each series that was changed during its run
+//	owners                         hash        which consumer holds each id
+//	leases, timeouts               sorted set  held ids, by the end of their lease or timeout
+//	letters                        hash        dead letters, by key
+//	dead                           sorted set  their keys, in the order of death
+//	topics*, dead:index*           sorted set  the ids by topic, and the letters' keys by topic and by id
+//	turns*, resting*, allowances*  sorted set  under limits, each topic's items in order, and when it may start and is refilled
+//	slots*                         hash        under limits, the topic of each id that a consumer holds
+//	receipts, receipts:old         hash        the latest call of each process, in case its reply is lost
 //
 // # Numbers
 //
