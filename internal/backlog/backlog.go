@@ -275,6 +275,9 @@ func (b *Backlog) NextDue(now Instant) table.Slot {
 	for i := range priorityCount {
 		if first := b.first(i); first.isDue(now) {
 			slot := first.slot
+			if l := &b.lanes[i]; slot == l.earliestLoose.slot && len(l.loose) > dueScanLimit {
+				l.chainLoose()
+			}
 			if b.items.ExceedsCache() {
 				b.laneOf(slot, b.items.At(slot)).aboutToTake(now)
 			}

@@ -20,8 +20,11 @@ const (
 	looseLimit = 2048
 
 	// scanLimit is how many loose items are searched for the earliest, rather than
-	// sorted. It is also the least length of a sorted chain, which keeps the heap small.
+	// sorted. That keeps chains long and the heap small.
 	scanLimit = 128
+
+	// dueScanLimit is scanLimit for when the earliest is due. Others are then likely to follow, each with a search of its own.
+	dueScanLimit = 16
 )
 
 func (l *lane) addLoose(slot table.Slot, e *table.Entry) {

@@ -32,8 +32,7 @@ func (t *Table) PrefetchEntries(slots []Slot) {
 func (t *Table) PrefetchForTaking(slots []Slot) {
 	for _, slot := range slots {
 		hash := t.At(slot).hash
-		s := t.index.shardOf(hash)
-		t.prefetched += int(s.words[s.home(hash)])
+		t.prefetched += int(t.index.shardOf(hash).groupAt(hash, 0).tags)
 		t.prefetchValue(slot)
 	}
 }

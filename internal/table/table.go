@@ -110,13 +110,13 @@ func (t *Table) Find(key Key) Slot {
 func (t *Table) Insert(key Key) (Slot, *Entry) {
 	slot, e := t.slab.alloc()
 	e.ID, e.hash = key.ID, key.Hash
-	t.index.add(key.Hash, slot)
+	t.addToIndex(key.Hash, slot)
 	return slot, e
 }
 
 // Delete removes the entry in slot, and keeps no reference to its data.
 func (t *Table) Delete(slot Slot) {
-	t.index.remove(t.At(slot).hash, slot)
+	t.removeFromIndex(t.At(slot).hash, slot)
 	t.slab.free(slot)
 }
 
@@ -180,7 +180,9 @@ func (t *Table) Compact() (from, to Slot) {
 	e.extra = 0
 	t.slab.values.move(from, to)
 	t.SetExtra(to, t.Extra(from))
-	t.index.move(e.hash, from, to)
+	s := t.index.shardOf(e.hash)
+	s.remove(e.hash, from)
+	s.add(e.hash, to)
 	t.slab.free(from)
 	return from, to
 }

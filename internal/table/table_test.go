@@ -114,13 +114,16 @@ func (m *model) check() {
 		require.Len(t, m.values.chunks[number], cap(c.entries))
 		require.Equal(t, inUse && int(c.live) < cap(c.entries), slices.Contains(m.table.slab.open, number))
 	}
-	kept := keptShardSize
+	kept := keptGroups
 	if len(m.table.index) == 1 {
-		kept = splitSize
+		kept = splitGroups
 	}
 	for _, s := range m.table.index {
-		require.LessOrEqual(t, s.used, len(s.words)*3/4)
-		require.LessOrEqual(t, len(s.words), max(kept, 32*s.used), "a thin shard shrinks")
+		require.LessOrEqual(t, s.used, len(s.groups)*groupSize*3/4)
+		require.LessOrEqual(t, len(s.groups), max(kept, 8*s.used), "a thin shard shrinks")
+		if s.used == 0 {
+			require.False(t, slices.ContainsFunc(s.groups, func(g group) bool { return g.tags != 0 }), "removals leave no trace")
+		}
 	}
 }
 

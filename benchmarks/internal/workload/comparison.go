@@ -22,6 +22,16 @@ func fill(r *Round) error {
 	return nil
 }
 
+// replaced empties a full queue whose items no longer lie in memory in the order of their due times.
+func replaced(r *Round) error {
+	b, _ := fillBacklog(r, r.Items)
+	defer b.queue.Close()
+	scheduleAll(b.queue, shuffled(b.rng, b.pending), b.delays(r.Items))
+	b.queue.Settle()
+	b.recordTime("cancel after replacing all", b.cancelAll())
+	return nil
+}
+
 // steady changes a full queue without changing its size.
 func steady(r *Round) error {
 	b, _ := fillBacklog(r, r.Items)

@@ -43,6 +43,7 @@ func Comparison() []Workload {
 	const writes = contender.Override | contender.Cancel
 	return withEachDelay(
 		Workload{Name: "fill", Rounds: 3, script: fill},
+		Workload{Name: "replaced", Rounds: 3, Needs: writes, script: replaced},
 		Workload{Name: "steady", Rounds: 3, Needs: writes, script: steady},
 		Workload{Name: "small", Rounds: 9, Needs: writes, script: func(r *Round) error { return everyWrite(r, r.Items/smallShare) }},
 		Workload{Name: "tiny", Rounds: 9, Needs: writes, script: func(r *Round) error { return everyWrite(r, tinySize) }},
