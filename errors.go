@@ -27,7 +27,7 @@ var (
 	ErrInvalidID = rules.ErrInvalidID
 
 	// ErrInvalidDelay reports a negative delay or timeout, the zero time, and a delay, timeout
-	// or time that reaches more than 100 years ahead.
+	// or time that reaches more than 100 years ahead. Repeat gives it for a rule that it refuses.
 	ErrInvalidDelay = rules.ErrInvalidDelay
 
 	// ErrUnknownTopic fails the attempt of an item whose topic has no handler in ByTopic.

@@ -24,9 +24,9 @@ type Queue[T any] struct {
 // opts.Clock, and by default the time of day.
 //
 // Open creates the queue, and the tables that all queues share, if they are missing. Their
-// names start with delayqueue_, and it touches no others. It refuses tables of an unknown
-// format. It also refuses a database that is in memory, is not in WAL mode or has no busy
-// timeout. A database that is opened with [DSN] has the right settings.
+// names start with delayqueue_, and it touches no others. It upgrades tables of an older
+// format, and refuses those of an unknown one. It also refuses a database that is in memory,
+// is not in WAL mode or has no busy timeout. [DSN] gives a database the right settings.
 //
 // db stays the caller's to close, after the queue. One connection is enough.
 func Open[T any](ctx context.Context, db *sql.DB, name string, opts *durable.Options[T]) (*Queue[T], error) {
