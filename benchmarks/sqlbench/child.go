@@ -90,7 +90,7 @@ func (t task) prepare(ctx context.Context) (func() (result, error), error) {
 	if err != nil {
 		return nil, err
 	}
-	q, err := c.open(ctx, t.Address)
+	q, err := c.open(ctx, t.Address, usualWorkers)
 	return func() (result, error) {
 		return result{}, errors.Join(produce(ctx, q.schedule, t.Items, t.Rate, 0), q.close())
 	}, err

@@ -22,7 +22,9 @@ type database struct {
 }
 
 func (d database) contenders() []contender {
-	open := func(ctx context.Context, address string) (queue, error) { return d.openOurs(ctx, address, nil) }
+	open := func(ctx context.Context, address string, workers int) (queue, error) {
+		return d.openOurs(ctx, address, &durable.Options[string]{Concurrency: workers})
+	}
 	return append([]contender{{d.ourName, open}}, d.peers...)
 }
 

@@ -17,12 +17,13 @@ import (
 
 type goqiteQueue struct {
 	sqlitePool
-	queue  *goqite.Queue
-	loaded []goqite.ID
+	queue   *goqite.Queue
+	workers int
+	loaded  []goqite.ID
 }
 
-func openGoqite(ctx context.Context, p sqlitePool) (queue, error) {
-	q := &goqiteQueue{sqlitePool: p, queue: goqite.New(goqite.NewOpts{DB: p.db, Name: queueName, Timeout: 30 * time.Second})}
+func openGoqite(ctx context.Context, p sqlitePool, workers int) (queue, error) {
+	q := &goqiteQueue{sqlitePool: p, workers: workers, queue: goqite.New(goqite.NewOpts{DB: p.db, Name: queueName, Timeout: 30 * time.Second})}
 	var exists bool
 	err := p.db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'goqite'`).Scan(&exists)
 	if err != nil || exists {
@@ -73,7 +74,7 @@ func (q *goqiteQueue) cancel(ctx context.Context, n int) error {
 // gob envelope, and its sleep when all workers are busy.
 func (q *goqiteQueue) consume(ctx context.Context, handle func(string)) error {
 	var running errgroup.Group
-	running.SetLimit(workers)
+	running.SetLimit(q.workers)
 	for ctx.Err() == nil {
 		message, err := q.queue.ReceiveAndWait(ctx, peerPoll)
 		if errors.Is(err, context.Canceled) {

@@ -86,12 +86,16 @@ func (t trial) lateness(ctx context.Context, label string, write func(n int) err
 	if err != nil {
 		return nil, err
 	}
-	return figures{harness.Time("p99 lateness, "+label, harness.Percentile(late[n-measured:], 99))}, nil
+	late = late[n-measured:]
+	return figures{
+		harness.Time("Median lateness, "+label, harness.Percentile(late, 50)),
+		harness.Time("p99 lateness, "+label, harness.Percentile(late, 99)),
+	}, nil
 }
 
 // ordersDuringDrain times the application's own writes, which use a second pool.
 func ordersDuringDrain(ctx context.Context, t trial) (figures, error) {
-	application, err := t.contender.open(ctx, t.address)
+	application, err := t.contender.open(ctx, t.address, usualWorkers)
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func assertRows(t *testing.T, out string, labels ...string) {
 
 var commonRows = []string{
 	"Schedule from 1 ", "Schedule from 50", "Cancel at random", "Drain ", "Time that an item adds", "Orders with an item",
-	"p99 lateness, due at once ", "p99 lateness, due at once, in an order", "p99 lateness, due at once, from another process",
+	"Median lateness, due at once ", "p99 lateness, due at once ", "p99 lateness, due at once, in an order", "p99 lateness, due at once, from another process",
 	"p99 lateness, due after", "p99 time of an order", "Disk space", "Open and the first delivery", "Reschedule from 50",
 	"Override from 50", "Orders that cancel", "One id from 8 pools", "Bytes for each", "Runs", "CancelWhere by topic", "CancelWhere by prefix",
 	"From Schedule to start", "20 topics of 10", "A look-up",
@@ -53,7 +53,7 @@ func TestEveryWorkloadReportsOnPostgres(t *testing.T) {
 	out := runTiny(t, "-db postgres")
 	assert.Contains(t, out, "| Workload | pgqueue | river |")
 	assertRows(t, out, commonRows...)
-	assertRows(t, out, "Statements of an idle consumer")
+	assertRows(t, out, "Drain with 1,000 workers", "Statements of an idle consumer")
 }
 
 func TestChurnReportsEachTenth(t *testing.T) {

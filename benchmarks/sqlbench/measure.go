@@ -26,11 +26,15 @@ type measurement func(context.Context, trial) (figures, error)
 
 // compared makes a workload that measures every contender and prints the medians side by side.
 func compared(measure measurement) func(context.Context, *bench) error {
+	return comparedWith(usualWorkers, measure)
+}
+
+func comparedWith(workers int, measure measurement) func(context.Context, *bench) error {
 	return func(ctx context.Context, b *bench) error {
 		return b.report.Compare("Workload", harness.Names(b.contenders), b.rounds, func(column int) (got figures, err error) {
 			c := b.contenders[column]
 			err = b.host.with(ctx, func(address string) error {
-				q, err := c.open(ctx, address)
+				q, err := c.open(ctx, address, workers)
 				if err != nil {
 					return err
 				}

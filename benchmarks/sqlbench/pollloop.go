@@ -24,11 +24,14 @@ const (
 
 // pollLoop is the usual home-made queue. It claims nothing, so it allows only
 // one consumer, and a canceled item may still run.
-type pollLoop struct{ sqlitePool }
+type pollLoop struct {
+	sqlitePool
+	workers int
+}
 
-func openPollLoop(ctx context.Context, p sqlitePool) (queue, error) {
+func openPollLoop(ctx context.Context, p sqlitePool, workers int) (queue, error) {
 	_, err := p.db.ExecContext(ctx, pollSchema)
-	return pollLoop{p}, err
+	return pollLoop{p, workers}, err
 }
 
 func (q pollLoop) schedule(ctx context.Context, it item) error {
@@ -66,7 +69,7 @@ func (q pollLoop) consume(ctx context.Context, handle func(string)) error {
 			return err
 		}
 		var running errgroup.Group
-		running.SetLimit(workers)
+		running.SetLimit(q.workers)
 		for _, t := range page {
 			running.Go(func() error {
 				handle(t.value)

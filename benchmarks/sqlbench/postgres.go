@@ -33,10 +33,10 @@ var postgres = database{
 			return newOurs(p, q.Queue, q.PgxTx), nil
 		})
 	},
-	peers: []contender{{"river", func(ctx context.Context, url string) (queue, error) {
-		return onPostgres(ctx, url, func(p postgresPool) (queue, error) { return openRiver(ctx, p, riverpgxv5.New(p.pool)) })
+	peers: []contender{{"river", func(ctx context.Context, url string, workers int) (queue, error) {
+		return onPostgres(ctx, url, func(p postgresPool) (queue, error) { return openRiver(ctx, p, riverpgxv5.New(p.pool), workers) })
 	}}},
-	workloads: slices.Concat(commonWorkloads, []workload{{"idle", idle}}),
+	workloads: slices.Concat(commonWorkloads, []workload{{"wide-drain", comparedWith(manyWorkers, wideDrain)}, {"idle", idle}}),
 	onRequest: []workload{
 		{"churn", func(ctx context.Context, b *bench) error { return steadyChurn(ctx, b, false) }},
 		{"churn-held", func(ctx context.Context, b *bench) error { return steadyChurn(ctx, b, true) }},

@@ -13,9 +13,11 @@ import (
 
 const (
 	queueName = "bench"
-	workers   = 16
 	valueSize = 100
 	farOff    = time.Hour
+
+	usualWorkers = 16
+	manyWorkers  = 1000
 
 	// peerPoll is how often a peer that has such a setting looks for work.
 	peerPoll = 10 * time.Millisecond
@@ -27,7 +29,7 @@ type contender struct {
 	name string
 
 	// open creates the queue's tables if they are missing.
-	open func(ctx context.Context, address string) (queue, error)
+	open func(ctx context.Context, address string, workers int) (queue, error)
 }
 
 // queue is a contender on a pool of its own.
@@ -44,7 +46,7 @@ type queue interface {
 	// cancel deletes the nth item that was loaded.
 	cancel(ctx context.Context, n int) error
 
-	// consume passes each due value to handle, on 16 workers. Once ctx has ended,
+	// consume passes each due value to handle, on the workers. Once ctx has ended,
 	// it stores the outcomes of those that it has passed and returns.
 	consume(ctx context.Context, handle func(value string)) error
 }

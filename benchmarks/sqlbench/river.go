@@ -24,7 +24,7 @@ type riverQueue[Tx any] struct {
 	handle func(string) // set before the client starts
 }
 
-func openRiver[Tx any](ctx context.Context, p txPool[Tx], driver riverdriver.Driver[Tx]) (queue, error) {
+func openRiver[Tx any](ctx context.Context, p txPool[Tx], driver riverdriver.Driver[Tx], workers int) (queue, error) {
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: logger})
 	if err != nil {

@@ -28,8 +28,8 @@ var sqlite = database{
 		})
 	},
 	peers: []contender{
-		sqlitePeer("river", func(ctx context.Context, p sqlitePool) (queue, error) {
-			return openRiver(ctx, p, riversqlite.New(p.db))
+		sqlitePeer("river", func(ctx context.Context, p sqlitePool, workers int) (queue, error) {
+			return openRiver(ctx, p, riversqlite.New(p.db), workers)
 		}),
 		sqlitePeer("goqite", openGoqite),
 		sqlitePeer("poll", openPollLoop),
@@ -37,9 +37,9 @@ var sqlite = database{
 	workloads: commonWorkloads,
 }
 
-func sqlitePeer(name string, open func(context.Context, sqlitePool) (queue, error)) contender {
-	return contender{name, func(ctx context.Context, path string) (queue, error) {
-		return onSQLite(path, func(p sqlitePool) (queue, error) { return open(ctx, p) })
+func sqlitePeer(name string, open func(context.Context, sqlitePool, int) (queue, error)) contender {
+	return contender{name, func(ctx context.Context, path string, workers int) (queue, error) {
+		return onSQLite(path, func(p sqlitePool) (queue, error) { return open(ctx, p, workers) })
 	}}
 }
 

@@ -43,6 +43,15 @@ func drain(ctx context.Context, t trial) (figures, error) {
 	return figures{harness.PerSecond.Figure("Drain", rate)}, err
 }
 
+// wideDrain has five times the items, so that they last for the whole period.
+func wideDrain(ctx context.Context, t trial) (figures, error) {
+	more := *t.bench
+	more.items *= 5
+	t.bench = &more
+	rate, err := t.drainRate(ctx, func(context.Context) error { return nil })
+	return figures{harness.PerSecond.Figure("Drain with 1,000 workers", rate)}, err
+}
+
 // drainRate loads due items and consumes them for at most a period. The time
 // runs from the first delivery until the last outcome is stored. The function
 // beside runs meanwhile, with a context that ends with the drain.
@@ -94,8 +103,8 @@ func timeAddedToOrder(ctx context.Context, t trial) (figures, error) {
 }
 
 func ordersWithItems(ctx context.Context, t trial) (figures, error) {
-	rate, err := t.warmRate(workers, math.MaxInt, func(n int) error { return t.scheduleWithOrder(ctx, itemIn(n, farOff)) })
-	return figures{rateFrom(workers, "Orders with an item", rate)}, err
+	rate, err := t.warmRate(usualWorkers, math.MaxInt, func(n int) error { return t.scheduleWithOrder(ctx, itemIn(n, farOff)) })
+	return figures{rateFrom(usualWorkers, "Orders with an item", rate)}, err
 }
 
 func diskSpace(ctx context.Context, t trial) (figures, error) {
