@@ -81,8 +81,18 @@ func (c *consumer[T]) exchangeLoop(ctx context.Context) error {
 		c.accept(e)
 		// Waiting until all new workers have started lets quick handlers report in one exchange.
 		// Otherwise the first to finish reports alone, which halves the items for each commit.
-		c.starting.Wait()
+		if !c.canFillAnother(e) {
+			c.starting.Wait()
+		}
 	}
+}
+
+// canFillAnother reports whether the next exchange is likely to claim as many items as it can,
+// whether or not the claims of e have finished. The store then works while their handlers do.
+func (c *consumer[T]) canFillAnother(e *exchange) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(e.answer.Claims) == store.MaxItems && c.freeWorkersLocked() >= store.MaxItems
 }
 
 // awaitExchange waits until there is a reason to call the store. It returns nil

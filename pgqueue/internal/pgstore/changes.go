@@ -75,6 +75,11 @@ type changes struct {
 	extra record.Totals
 }
 
+// newChanges has room for about so many operations.
+func newChanges(operations int) *changes {
+	return &changes{groups: make([]group, 0, operations), byTarget: make(map[target]int, operations)}
+}
+
 // target is an id, and for outcomes a lease on it.
 type target struct{ id, token string }
 
@@ -90,9 +95,6 @@ type group struct {
 func (c *changes) add(t target, op record.Op) {
 	i, ok := c.byTarget[t]
 	if !ok {
-		if c.byTarget == nil {
-			c.byTarget = make(map[target]int)
-		}
 		i, c.byTarget[t], c.groups = len(c.groups), len(c.groups), append(c.groups, group{target: t, base: c.operations})
 	}
 	c.operations++

@@ -41,7 +41,7 @@ type exchange struct {
 	*consumer
 	request  store.Request
 	token    string // of its claims
-	changes  changes
+	changes  *changes
 	bytes    int     // about how many the changes take
 	lapsedAt []int64 // for each group of changes: zero, or the end of a lease to take back
 
@@ -67,6 +67,7 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	e := &exchange{
 		consumer: c, request: request, token: fmt.Sprint(c.sender.name, ".", request.Number),
 		isRepeat: c.latest.Swap(request.Number) == request.Number,
+		changes: newChanges(len(request.Outcomes)), claims: make([]numberedItem, 0, request.Wanted),
 	}
 	for _, o := range request.Outcomes {
 		e.changes.add(target{o.Lease.ID, o.Lease.Token}, record.OfOutcome(&o, 0))
@@ -152,7 +153,7 @@ func (e *exchange) send(ctx context.Context) error {
 		c.add(statement{name: "lock letters"}, nil).add(statement{name: "trim letters"}, into(&e.answer.LettersDeleted))
 	}
 	e.prepareClaim(c)
-	e.addClaim(c, statement{"claim", variant{Signs: !settles, HasLimits: e.settings.Limits.Any()}}, e.scanClaim)
+	e.addClaim(c, statement{"claim", variant{Signs: !settles, HasLimits: e.settings.Limits.Any()}}, e.intoAnswer())
 	return e.turns.send(ctx, c, func(w wish) bool {
 		return e.bytes <= largestMessage && (w.purpose == toClaim && request.Wanted > 0 ||
 			w.purpose == toSettle && slices.ContainsFunc(e.changes.groups, func(g group) bool { return g.id == w.id }))
@@ -202,18 +203,22 @@ func (e *exchange) describeChanges(now instant) (given args, v variant) {
 	return given, v
 }
 
-func (e *exchange) scanClaim(row pgx.Row) error {
+// intoAnswer scans the rows of a statement that claims.
+func (e *exchange) intoAnswer() func(pgx.Row) error {
 	var now, leaseNow int64
 	var nextDue, nextLapse *int64
 	var held [][]byte
 	a := &e.answer
-	claim, err := scanItem(row, &now, &leaseNow, &nextDue, &nextLapse, &a.PassedOver, &e.isWithheld, &held)
-	if claim.ID != "" {
-		e.claims = append(e.claims, claim)
+	scan := itemScanner(&now, &leaseNow, &nextDue, &nextLapse, &a.PassedOver, &e.isWithheld, &held)
+	return func(row pgx.Row) error {
+		claim, err := scan(row)
+		if claim.ID != "" {
+			e.claims = append(e.claims, claim)
+		}
+		a.Now, a.NextDue, a.LeaseNow, a.NextLapse = time.UnixMicro(now), store.TimeOrZero(nextDue), time.UnixMicro(leaseNow), store.TimeOrZero(nextLapse)
+		e.held = append(e.held, held...)
+		return err
 	}
-	a.Now, a.NextDue, a.LeaseNow, a.NextLapse = time.UnixMicro(now), store.TimeOrZero(nextDue), time.UnixMicro(leaseNow), store.TimeOrZero(nextLapse)
-	e.held = append(e.held, held...)
-	return err
 }
 
 func (e *exchange) readWithheld(ctx context.Context) error {
@@ -257,6 +262,7 @@ func (e *exchange) noteClaims() {
 	slices.SortFunc(e.claims, func(a, b numberedItem) int {
 		return cmp.Or(b.Priority-a.Priority, a.DueAt.Compare(b.DueAt), cmp.Compare(a.seq, b.seq))
 	})
+	a.Claims = slices.Grow(a.Claims, len(e.claims))
 	for _, claim := range e.claims {
 		a.Claims = append(a.Claims, store.Claim{Token: e.token, Item: claim.Item})
 		e.turns.note(wish{toClaim, claim.ID}, false, false)

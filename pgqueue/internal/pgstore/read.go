@@ -18,20 +18,27 @@ type numberedItem struct {
 }
 
 // scanItem reads the id, itemColumns, and then any more columns.
-func scanItem(row pgx.Row, more ...any) (it numberedItem, err error) {
+func scanItem(row pgx.Row, more ...any) (numberedItem, error) { return itemScanner(more...)(row) }
+
+// itemScanner returns scanItem for many rows, which then share their destinations.
+func itemScanner(more ...any) func(pgx.Row) (numberedItem, error) {
+	var it numberedItem
 	var stored struct {
 		id, topic, rule, lastError []byte
 		dueAt, timeout             int64
 		plannedAt, resumesAt       *int64
 	}
-	err = row.Scan(append([]any{
+	destinations := append([]any{
 		&stored.id, &stored.dueAt, &it.seq, &it.Attempt, &it.LostLeases, &it.Priority, &stored.timeout, &stored.topic, &it.Value,
 		&stored.rule, &stored.plannedAt, &stored.resumesAt, &stored.lastError,
-	}, more...)...)
-	it.ID, it.DueAt, it.Timeout, it.Topic = string(stored.id), time.UnixMicro(stored.dueAt), time.Duration(stored.timeout), string(stored.topic)
-	it.Rule, it.PlannedAt, it.ResumesAt = string(stored.rule), store.TimeOrZero(stored.plannedAt), store.TimeOrZero(stored.resumesAt)
-	it.LastError = string(stored.lastError)
-	return it, err
+	}, more...)
+	return func(row pgx.Row) (numberedItem, error) {
+		err := row.Scan(destinations...)
+		it.ID, it.DueAt, it.Timeout, it.Topic = string(stored.id), time.UnixMicro(stored.dueAt), time.Duration(stored.timeout), string(stored.topic)
+		it.Rule, it.PlannedAt, it.ResumesAt = string(stored.rule), store.TimeOrZero(stored.plannedAt), store.TimeOrZero(stored.resumesAt)
+		it.LastError = string(stored.lastError)
+		return it, err
+	}
 }
 
 // Now implements [store.Store].

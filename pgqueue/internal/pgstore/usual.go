@@ -119,9 +119,12 @@ func (e *exchange) sendUsual(ctx context.Context) error {
 		"clock": e.now().micros, "token": e.token, "wanted": e.request.Wanted,
 	}
 	c := e.numberedCall(e.sender, e.request.Number, e.request.Number, given, variant{SharesGate: true})
+	scan := e.intoAnswer()
 	e.addClaim(c, statement{"cycle", variant{Settles: len(ids) > 0}}, func(row pgx.Row) error {
-		e.isUsual, e.states = true, slices.Repeat([]record.State{from}, len(ids))
-		return e.scanClaim(row)
+		if !e.isUsual {
+			e.isUsual, e.states = true, slices.Repeat([]record.State{from}, len(ids))
+		}
+		return scan(row)
 	})
 	return c.send(ctx)
 }

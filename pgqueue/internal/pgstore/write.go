@@ -138,7 +138,7 @@ func (b *idWrites) noteResults(positions []int, c *changes, states []record.Stat
 
 // describe returns what the statement "write" needs for the writes at these positions.
 func (b *idWrites) describe(positions []int) (c *changes, given args, v variant) {
-	c, v.Requeues = new(changes), b.letter != 0
+	c, v.Requeues = newChanges(len(positions)), b.letter != 0
 	if v.Requeues {
 		c.extra.Letters = -1
 	}
