@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/internal/tests/pgtest"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/pgqueue"
@@ -52,9 +53,11 @@ func (w *world) newDatabase() database {
 // The fixture is a pg_dump of a paused queue whose consumer has died, with a run in
 // each state, beside another queue. Users have such databases, functions included,
 // so never make it anew: a new format gets a new file.
-func (w *world) newFormat1() database {
+func (w *world) newFormat1() database { return w.restore("testdata/format1.sql") }
+
+func (w *world) restore(dump string) database {
 	db := w.newDatabase()
-	queuetest.Must(newPool(w.T, db.url).Exec(w.ctx, string(queuetest.Must(os.ReadFile("testdata/format1.sql"))(w.T))))(w.T)
+	queuetest.Must(newPool(w.T, db.url).Exec(w.ctx, string(queuetest.Must(os.ReadFile(dump))(w.T))))(w.T)
 	return db
 }
 
@@ -100,6 +103,13 @@ func (db database) assertDrains(more ...pgqueue.Option) {
 	assert.Equal(t, "lost once", queuetest.Must(q.RecentDead(w.ctx, 1))(t)[0].Item.ID)
 
 	assert.Equal(t, "of another queue", w.run(open("other")).Expect("a").Value)
+}
+
+func TestFormat2OpensAndDrains(t *testing.T) {
+	db := newWorld(t).restore("testdata/format2.sql")
+	contract.AssertDrainsFormat2(t, func(opts options) (contract.Queue, error) {
+		return pgqueue.Open(db.ctx, newPool(t, db.url), "test", &opts, pgqueue.WithSchema("shop"))
+	})
 }
 
 func TestSixReplicasUpgradeFormat1AtOnce(t *testing.T) {

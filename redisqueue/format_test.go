@@ -13,12 +13,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 )
 
-// loadFormat1 runs the fixture, a file of commands whose words are all quoted. redis-cli reads it too.
-func (w *world) loadFormat1() {
-	for line := range strings.Lines(string(queuetest.Must(os.ReadFile("testdata/format1.redis"))(w.T))) {
+const format1 = "testdata/format1.redis"
+
+// load runs a fixture, which is a file of commands whose words are all quoted. redis-cli reads it too.
+func (w *world) load(fixture string) {
+	for line := range strings.Lines(string(queuetest.Must(os.ReadFile(fixture))(w.T))) {
 		var command []any
 		for _, word := range regexp.MustCompile(`"[^"]*"`).FindAllString(line, -1) {
 			command = append(command, queuetest.Must(strconv.Unquote(word))(w.T))
@@ -27,11 +30,17 @@ func (w *world) loadFormat1() {
 	}
 }
 
+func TestFormat2LoadsAndDrains(t *testing.T) {
+	w := newWorld(t)
+	w.load("testdata/format2.redis")
+	contract.AssertDrainsFormat2(t, contractStore{w}.Open)
+}
+
 // The fixture is a paused queue whose consumer has died, with every key in use.
 // Users have such data, so never regenerate it: a new format gets a new file.
 func TestFormat1LoadsAndDrains(t *testing.T) {
 	w, s := newWorld(t), queuetest.NewStage(t)
-	w.loadFormat1()
+	w.load(format1)
 	q := w.queue(options{Concurrency: 1, MaxLostLeases: 3})
 	at := func(seconds time.Duration) time.Time { return past.Add(seconds * time.Second) }
 	tie := at(9).Add(123456 * time.Microsecond)
@@ -82,7 +91,7 @@ func TestFormat1LoadsAndDrains(t *testing.T) {
 
 func TestTheFirstFilterByTopicIndexesFormat1(t *testing.T) {
 	w, mail := newWorld(t), delayqueue.Filter{Topic: "mail"}
-	w.loadFormat1()
+	w.load(format1)
 	q := w.queue(options{})
 	assert.Equal(t, []string{"high"}, queuetest.IDs(queuetest.Collect(t, q.PendingWhere(w.ctx, mail))))
 	assert.Equal(t, 1, queuetest.Must(q.DeleteDeadWhere(w.ctx, mail))(t))
@@ -102,7 +111,7 @@ func TestTheFirstFilterByTopicIndexesFormat1(t *testing.T) {
 
 func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
 	w := newWorld(t)
-	w.loadFormat1()
+	w.load(format1)
 	running := queuetest.Must(w.queue(options{}).Running(w.ctx))(t)
 	require.Len(t, running, 5)
 	for _, r := range running {
@@ -113,7 +122,7 @@ func TestAClaimInTheFixtureHasNoStartTime(t *testing.T) {
 
 func TestTheFirstWriteOfAnyReplicaUpgradesFormat1(t *testing.T) {
 	w := newWorld(t)
-	w.loadFormat1()
+	w.load(format1)
 	var replicas sync.WaitGroup
 	for i := range 6 {
 		q := w.queue(options{})

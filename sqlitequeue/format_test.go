@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/delayqueue/delayqueue"
+	"github.com/delayqueue/delayqueue/internal/tests/contract"
 	"github.com/delayqueue/delayqueue/internal/tests/queuetest"
 	"github.com/delayqueue/delayqueue/internal/tests/sqlitetest"
 	"github.com/delayqueue/delayqueue/sqlitequeue"
@@ -92,6 +93,14 @@ func (w *world) assertDrains() {
 	w.run(other, s.Handle)
 	assert.Equal(t, "of another queue", s.Expect("a").Value)
 	assert.Equal(t, []string{"41 unpaid"}, w.Rows(`SELECT * FROM orders`))
+}
+
+func TestFormat2OpensAndDrains(t *testing.T) {
+	w := newWorld(t)
+	require.NoError(t, os.WriteFile(w.Path, queuetest.Must(os.ReadFile("testdata/format2.sqlite"))(t), 0o600))
+	contract.AssertDrainsFormat2(t, func(opts options) (contract.Queue, error) {
+		return sqlitequeue.Open(w.ctx, w.DB, sqlitetest.Name, &opts)
+	})
 }
 
 func TestSixReplicasUpgradeFormat1AtOnce(t *testing.T) {
