@@ -42,7 +42,7 @@ func TestComparisonFillsEveryCell(t *testing.T) {
 	const all, writes, reschedules, exact = "######", "###-##", "###-#-", "####-#"
 	chart := filepath.Join(t.TempDir(), "chart.svg")
 	assertRows(t, map[string]string{
-		"schedule, 1k": all, "cancel, 1k": writes, "bytes an item, 1k": all, "held after canceling all": writes,
+		"schedule, 1k": all, "cancel, 1k": writes, "cancel after replacing all, 1k": writes, "bytes an item, 1k": all, "held after canceling all": writes,
 		"churn, 1k": writes, "churn, 10": writes, "churn, 100": writes,
 		"override, 1k": writes, "override, 10": writes, "override, 100": writes,
 		"reschedule, 10": reschedules, "reschedule, 100": reschedules,

@@ -67,7 +67,7 @@ func (c *consumer) Exchange(ctx context.Context, request store.Request) (store.A
 	e := &exchange{
 		consumer: c, request: request, token: fmt.Sprint(c.sender.name, ".", request.Number),
 		isRepeat: c.latest.Swap(request.Number) == request.Number,
-		changes: newChanges(len(request.Outcomes)), claims: make([]numberedItem, 0, request.Wanted),
+		changes:  newChanges(len(request.Outcomes)), claims: make([]numberedItem, 0, request.Wanted),
 	}
 	for _, o := range request.Outcomes {
 		e.changes.add(target{o.Lease.ID, o.Lease.Token}, record.OfOutcome(&o, 0))
