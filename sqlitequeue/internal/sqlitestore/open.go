@@ -121,7 +121,12 @@ func risksOf(version string, synchronous int64) (risks []string) {
 
 // findQueue gives errNoQueue if the tables or the queue's row are missing.
 func (s *Store) findQueue(ctx context.Context, db runner) error {
-	if err := checkFormat(ctx, db); err != nil {
+	err := checkFormat(ctx, db)
+	if errors.Is(err, errUnknownFormat) {
+		// Outside a transaction, another process's upgrade can commit between the check's two reads.
+		err = checkFormat(ctx, db)
+	}
+	if err != nil {
 		return err
 	}
 	found, err := queryIn(ctx, db, into(&s.queue), `SELECT queue FROM delayqueue_queues WHERE name = ?`, s.name)
