@@ -147,7 +147,6 @@ func TestAValueThatCannotComeBackIsRefusedByName(t *testing.T) {
 		"the field Count.v ":                       encode(struct{ Count *atomic.Int64 }{counter}),
 		"the field Cache.m ":                       encode(struct{ Cache *sync.Map }{shared}),
 		"the field done ":                          encode(struct{ done func() }{func() {}}),
-		"the field NamedPointer ":                  encode(struct{ NamedPointer timePointer }{&now}),
 		"the field LocalMeanTime ":                 encode(struct{ LocalMeanTime time.Time }{now.In(time.FixedZone("", 3208))}),
 		"the field Text would not come back from JSON as it is; it is not valid UTF-8": encode(struct{ Text []string }{[]string{secret + "\xff"}}),
 		"give it keys that are valid UTF-8":                                            encode(map[string]int{secret + "\xff": 1}),
@@ -155,6 +154,21 @@ func TestAValueThatCannotComeBackIsRefusedByName(t *testing.T) {
 		if assert.ErrorContains(t, err, want) {
 			assert.NotContains(t, err.Error(), secret)
 		}
+	}
+}
+
+// Before Go 1.27, encoding/json writes a time behind a named pointer as an empty object.
+func TestATimeBehindANamedPointerIsRefusedIfJSONLosesIt(t *testing.T) {
+	now := time.Now()
+	var got struct{ NamedPointer timePointer }
+	sent := got
+	sent.NamedPointer = &now
+	data, err := json.Marshal(&sent)
+	require.NoError(t, err)
+	if json.Unmarshal(data, &got) == nil && now.Equal(*got.NamedPointer) {
+		assert.NoError(t, encode(sent))
+	} else {
+		assert.ErrorContains(t, encode(sent), "the field NamedPointer ")
 	}
 }
 
