@@ -57,7 +57,7 @@ func TestEveryWorkloadReportsOnPostgres(t *testing.T) {
 }
 
 func TestChurnReportsEachTenth(t *testing.T) {
-	out := runTiny(t, "-db postgres -workloads churn,churn-held -churn 500ms")
+	out := runTiny(t, "-db postgres -workloads churn,churn-held -churn 2s")
 	assert.Equal(t, 10+10+2, strings.Count(out, "| Cycles until "))
 	assert.Regexp(t, `\| [1-9]\d*/s \|`, out)
 }
