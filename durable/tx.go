@@ -108,6 +108,8 @@ func (tx *Tx[T]) Complete(ctx context.Context) error {
 	if l.ctx.Err() == nil {
 		next, _ := l.series.next()
 		switch completion, err := tx.store.Complete(ctx, l.Lease, next); {
+		case err != nil && l.ctx.Err() != nil: // the loss of the lease has interrupted the call
+			return fmt.Errorf("%w; roll back: %w", ErrLeaseLost, err)
 		case err != nil, completion == store.Completed:
 			return err
 		case completion == store.SeriesCanceled:
