@@ -10,10 +10,10 @@ require (
 	github.com/riverqueue/river/riverdriver v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
-	github.com/delayqueue/delayqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/pgqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0-20261231221912-0505e585598b
+	github.com/delayqueue/delayqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/pgqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0-20261231230856-a8813075dd90
 	github.com/stretchr/testify v1.12.1
 	github.com/zeromicro/go-zero v1.10.3
 	golang.org/x/sync v0.24.0

@@ -20,10 +20,10 @@ require (
 	github.com/ncruces/go-sqlite3 v0.38.0
 	github.com/pressly/goose/v3 v3.27.1
 	github.com/redis/go-redis/v9 v9.22.0
-	github.com/delayqueue/delayqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/pgqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0-20261231221912-0505e585598b
+	github.com/delayqueue/delayqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/pgqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/sqlitequeue v0.0.0-20261231230856-a8813075dd90
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/protobuf v1.36.11
 	gorm.io/driver/postgres v1.6.3

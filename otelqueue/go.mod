@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/benbjohnson/clock v1.3.5
-	github.com/delayqueue/delayqueue v0.0.0-20261231221912-0505e585598b
+	github.com/delayqueue/delayqueue v0.0.0-20261231230856-a8813075dd90
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/metric v1.46.0

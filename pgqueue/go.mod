@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/jackc/puddle/v2 v2.2.3
-	github.com/delayqueue/delayqueue v0.0.0-20261231221912-0505e585598b
+	github.com/delayqueue/delayqueue v0.0.0-20261231230856-a8813075dd90
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/benbjohnson/clock v1.3.5
-	github.com/delayqueue/delayqueue v0.0.0-20261231221912-0505e585598b
+	github.com/delayqueue/delayqueue v0.0.0-20261231230856-a8813075dd90
 	github.com/stretchr/testify v1.12.1
 	modernc.org/sqlite v1.59.0
 )

@@ -5,8 +5,8 @@ go 1.25.0
 require (
 	github.com/prometheus/client_golang v1.24.1
 	github.com/redis/go-redis/v9 v9.22.0
-	github.com/delayqueue/delayqueue v0.0.0-20261231221912-0505e585598b
-	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231221912-0505e585598b
+	github.com/delayqueue/delayqueue v0.0.0-20261231230856-a8813075dd90
+	github.com/delayqueue/delayqueue/redisqueue v0.0.0-20261231230856-a8813075dd90
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.22.0
 	modernc.org/sqlite v1.59.0
